@@ -1,0 +1,1 @@
+"""Timing, device telemetry and races against peers."""

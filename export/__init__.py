@@ -1,0 +1,1 @@
+"""ONNX export, precision, TensorRT builds and the runtimes."""

@@ -1,0 +1,25 @@
+"""What a runtime offers, whichever file it opened."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheatedge.model_info import ModelInfo
+
+
+class RawOutputs(NamedTuple):
+    """One row a query, unsorted and unthresholded; boxes are in the input's pixels."""
+
+    boxes_xyxy: NDArray[np.float32]  # (batch, queries, 4)
+    scores: NDArray[np.float32]  # (batch, queries)
+    labels: NDArray[np.int32]  # (batch, queries)
+
+
+class Runtime(Protocol):
+    info: ModelInfo
+
+    def run(self, images: NDArray[np.uint8]) -> RawOutputs:
+        """Run on RGB images of shape (batch, input_size, input_size, 3)."""
+
+    def close(self) -> None: ...

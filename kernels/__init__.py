@@ -1,0 +1,1 @@
+"""Pixel work on plain arrays, for CUDA and the CPU."""

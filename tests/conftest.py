@@ -1,0 +1,13 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds `gwhd/` and `formats/`, which are not part of the repository."""
+    folder = os.environ.get("WHEATEDGE_TEST_DATA")
+    if not folder:
+        pytest.skip("real images are absent: set WHEATEDGE_TEST_DATA")
+    return Path(folder).resolve()

@@ -1,0 +1,3 @@
+from wheatedge.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Augmentation recipes, and the plans drawn from them."""

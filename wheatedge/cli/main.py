@@ -1,0 +1,25 @@
+"""The `wheatedge` command: its sub-commands, and how it reports a fault."""
+
+import sys
+
+import typer
+
+from wheatedge.errors import WheatedgeError, explain_missing_extra
+
+app = typer.Typer(
+    help="Wheat-head detection from labelled photos to a field device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+bench = typer.Typer(help="Time wheatedge, and race it against peers.", no_args_is_help=True)
+app.add_typer(bench, name="bench")
+
+
+def main() -> None:
+    try:
+        with explain_missing_extra():
+            app()
+    except (WheatedgeError, OSError) as error:
+        sys.exit(f"Error: {error}")

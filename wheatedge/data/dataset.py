@@ -1,0 +1,40 @@
+"""Labelled images, whichever format they came in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheatedge.errors import WheatedgeError
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One image file with its boxes (n, 4), in pixels of the upright image, and classes (n,)."""
+
+    path: Path
+    boxes_xyxy: NDArray[np.float32]
+    labels: NDArray[np.int64]
+    domain: str = ""
+    split: str = "train"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    samples: tuple[Sample, ...]
+    class_names: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    """Sentences for the user on whatever was changed or left out while reading."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def split(self, name: str) -> Dataset:
+        chosen = tuple(sample for sample in self.samples if sample.split == name)
+        if not chosen:
+            known = ", ".join(sorted({sample.split for sample in self.samples}))
+            raise WheatedgeError(f"The data has no {name} split; it has: {known}.")
+        return replace(self, samples=chosen)

@@ -1,0 +1,1 @@
+"""Counting folders of field photos, and the results' files."""

@@ -1,0 +1,1 @@
+"""From a photo of any size to its detections."""

@@ -1,0 +1,1 @@
+"""WH-DETR: the network, its presets and its file."""

@@ -1,0 +1,48 @@
+"""The description that every model file carries, whatever its format."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from wheatedge.errors import WheatedgeError
+
+FORMAT_VERSION = 1
+METADATA_KEY = "wheatedge"
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    architecture: dict[str, Any]
+    """The fields of `wheatedge.model.architecture.Architecture`."""
+    input_size: int
+    """Side of the network's square input, in pixels."""
+    class_names: tuple[str, ...]
+    source_size: tuple[int, int]
+    """Median width and height of the training images."""
+    source_scale: float
+    """Network pixels to one pixel of such an image: 0.5 for 1024 px images seen at 512 px."""
+    object_size: float
+    """Median square root of a training box's area, in network pixels."""
+    threshold: float
+    """The score from which a detection counts, chosen on validation data."""
+    trained: bool = True
+    precision: str = "fp32"
+
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str | None, path: Path) -> ModelInfo:
+        """Parse the text stored under `METADATA_KEY` in the file at `path`."""
+        try:
+            fields = json.loads(text or "")
+            if fields.pop("format_version") > FORMAT_VERSION:
+                raise WheatedgeError(f"{path} comes from a newer wheatedge: upgrade to open it.")
+            for name in ("class_names", "source_size"):
+                fields[name] = tuple(fields[name])
+            return cls(**fields)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise WheatedgeError(f"{path} is not a wheatedge model file.") from error
