@@ -5,7 +5,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from wheatedge.errors import WheatedgeError
 from wheatedge.model_info import ModelInfo
+
+INPUT_NAME = "images"
 
 
 class RawOutputs(NamedTuple):
@@ -23,3 +26,12 @@ class Runtime(Protocol):
         """Run on RGB images of shape (batch, input_size, input_size, 3)."""
 
     def close(self) -> None: ...
+
+
+def check_images(images: NDArray[np.uint8], info: ModelInfo) -> None:
+    size = info.input_size
+    if images.dtype != np.uint8 or images.shape[1:] != (size, size, 3) or len(images) == 0:
+        raise WheatedgeError(
+            f"The model takes uint8 images of shape (batch, {size}, {size}, 3), "
+            f"not {images.dtype} of shape {images.shape}."
+        )

@@ -1,0 +1,31 @@
+"""A torch model, run on the device that holds it."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from wheatedge.export.runtime.base import RawOutputs, check_images
+from wheatedge.model.deploy import deployable
+from wheatedge.model_info import ModelInfo
+
+
+class TorchRuntime:
+    """Runs a copy of `model`, so training may go on with the original."""
+
+    def __init__(self, model: torch.nn.Module, info: ModelInfo) -> None:
+        self.info = info
+        self.device = next(model.parameters()).device
+        self._network = deployable(model)
+
+    def run(self, images: NDArray[np.uint8]) -> RawOutputs:
+        check_images(images, self.info)
+        return run_network(self._network, torch.from_numpy(images.copy()).to(self.device))
+
+    def close(self) -> None:
+        vars(self).pop("_network", None)
+
+
+@torch.inference_mode()
+def run_network(network: torch.nn.Module, images: torch.Tensor) -> RawOutputs:
+    boxes_xyxy, scores, labels = network(images)
+    return RawOutputs(boxes_xyxy.cpu().numpy(), scores.cpu().numpy(), labels.int().cpu().numpy())
