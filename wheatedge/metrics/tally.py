@@ -1,0 +1,47 @@
+"""Each image's counts of truths, detections and hits, at many thresholds at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheatedge.data.dataset import Sample
+from wheatedge.detections import Detections
+from wheatedge.metrics.matching import match
+
+
+@dataclass(frozen=True)
+class Tally:
+    truths: NDArray[np.int64]  # (images, 1)
+    counted: NDArray[np.int64]  # (images, thresholds)
+    hits: NDArray[np.int64]  # (images, thresholds)
+    domains: NDArray[np.str_]  # (images,)
+
+    @classmethod
+    def of(
+        cls, detections: Sequence[Detections], samples: Sequence[Sample], thresholds: np.ndarray
+    ) -> Tally:
+        # Compared as float32, as `Detections.above` compares them.
+        cuts = thresholds.astype(np.float32)
+        counted, hits = [], []
+        for found, sample in zip(detections, samples, strict=True):
+            kept = found.above(float(cuts.min()))
+            counted.append(_count_from(kept.scores, cuts))
+            hits.append(_count_from(kept.scores[match(kept, sample).hits], cuts))
+        truths = np.array([[len(sample.labels)] for sample in samples])
+        domains = np.array([sample.domain for sample in samples])
+        return cls(truths, np.array(counted), np.array(hits), domains)
+
+    def ada(self) -> NDArray[np.float64]:
+        """Average domain accuracy (thresholds,): TP / (TP + FP + FN) by image, then by domain."""
+        union = self.truths + self.counted - self.hits
+        accuracy = np.where(union == 0, 1.0, self.hits / np.maximum(union, 1))
+        _, domain, sizes = np.unique(self.domains, return_inverse=True, return_counts=True)
+        return (accuracy / sizes[domain, None]).sum(axis=0) / len(sizes)
+
+
+def _count_from(scores: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    return len(scores) - np.searchsorted(np.sort(scores), cuts)
