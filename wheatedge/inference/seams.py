@@ -1,0 +1,84 @@
+"""Joining the detections of overlapping tiles, so that a head on a seam is counted once.
+
+Each head is taken from the tile that sees it farthest from an edge. Taking the best score, as
+non-maximum suppression does, would give heads near seams several chances and inflate counts.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wheatedge.detections import Detections
+from wheatedge.inference.tiles import Tile
+
+_SAME_HEAD_IOU = 0.4
+_SLACK = 0.25
+"""How far two tiles may disagree on a head's centre or a cut edge, as a share of its size."""
+
+
+def join(tiles: Sequence[Tile], found: Sequence[Detections]) -> Detections:
+    """One set of detections from each tile's own, all in the same pixels as the tiles."""
+    if len(tiles) == 1:
+        return found[0]
+    boxes = np.concatenate([each.boxes_xyxy for each in found])
+    scores = np.concatenate([each.scores for each in found])
+    labels = np.concatenate([each.labels for each in found])
+    counts = [len(each) for each in found]
+    windows = np.array([tile.window for tile in tiles], np.float32)
+    cores = np.repeat(np.array([tile.core for tile in tiles], np.float32), counts, axis=0)
+
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    depth = np.minimum(centres - cores[:, :2], cores[:, 2:] - centres).min(axis=1)
+    slack = _SLACK * (boxes[:, 2:] - boxes[:, :2]).mean(axis=1)
+    first, second = _twins(boxes, scores, windows, np.cumsum([0, *counts]))
+    first_wins = depth[first] >= depth[second]
+    winners, losers = np.where(first_wins, first, second), np.where(first_wins, second, first)
+
+    keep = depth >= 0
+    keep[winners] = depth[winners] >= -slack[winners]
+    keep[losers] = False
+
+    # A head longer than the overlap is cut in both tiles: its twin supplies the missing side.
+    is_cut = np.abs(boxes - np.repeat(windows, counts, axis=0)) < slack[:, None] / 4
+    sides = np.where(is_cut[winners], boxes[losers], boxes[winners])
+    np.minimum.at(boxes[:, :2], winners, sides[:, :2])
+    np.maximum.at(boxes[:, 2:], winners, sides[:, 2:])
+    return Detections(boxes, scores, labels)[keep]
+
+
+def _twins(
+    boxes: np.ndarray, scores: np.ndarray, windows: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """Indices (2, pairs) of boxes from two tiles that agree on the pixels that both tiles see."""
+    pairs = [np.empty((2, 0), np.intp)]
+    for tile, window in enumerate(windows):
+        shared = _cut_to(windows[:tile], window)
+        for other in np.flatnonzero(_areas(shared)):
+            ours, our_parts = _parts_inside(boxes, starts[tile], starts[tile + 1], shared[other])
+            theirs, their_parts = _parts_inside(boxes, *starts[other : other + 2], shared[other])
+            if not (len(ours) and len(theirs)):
+                continue
+            common = _areas(_cut_to(our_parts[:, None], their_parts))
+            iou = common / (_areas(our_parts)[:, None] + _areas(their_parts) - common)
+            # Scores weigh in, or a head could pair with a faint echo and leave its twin free.
+            affinity = np.where(iou > _SAME_HEAD_IOU, iou, 0) * scores[ours, None] * scores[theirs]
+            choice, rows = affinity.argmax(axis=1), np.arange(len(ours))
+            mutual = (affinity.argmax(axis=0)[choice] == rows) & (affinity[rows, choice] > 0)
+            pairs.append(np.stack([ours[mutual], theirs[choice[mutual]]]))
+    return np.concatenate(pairs, axis=1)
+
+
+def _parts_inside(
+    boxes: np.ndarray, start: int, end: int, region: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    parts = _cut_to(boxes[start:end], region)
+    inside = np.flatnonzero(_areas(parts))
+    return inside + start, parts[inside]
+
+
+def _cut_to(boxes: np.ndarray, region: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(boxes, region[..., [0, 1, 0, 1]]), region[..., [2, 3, 2, 3]])
+
+
+def _areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
