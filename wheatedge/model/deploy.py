@@ -1,0 +1,51 @@
+"""The network as it is deployed: pixels in, boxes out, and faster by exact rewrites."""
+
+import copy
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.model.boxes import to_xyxy
+from wheatedge.model.network import WHDETR
+
+MAX_QUERIES = 3840  # TensorRT's limit on TopK.
+
+
+class Deployed(nn.Module):
+    def __init__(self, network: WHDETR, queries: int) -> None:
+        super().__init__()
+        self.network, self.queries = network, queries
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """uint8 (batch, height, width, 3) to boxes_xyxy, scores and labels, one row a query."""
+        # TensorRT takes uint8 only as the input of a cast.
+        logits, boxes = self.network(images.float().permute(0, 3, 1, 2), self.queries).layers[-1]
+        return to_xyxy(boxes), logits.amax(-1).sigmoid(), logits.argmax(-1).to(torch.int32)
+
+
+def deployable(
+    model: WHDETR, queries: int | None = None, decoder_layers: int | None = None
+) -> Deployed:
+    """A copy of `model` for inference, with fewer decoder layers or other queries if asked."""
+    depth = model.architecture.decoder_layers
+    if decoder_layers is not None and not 1 <= decoder_layers <= depth:
+        raise WheatedgeError(f"This model can keep 1 to {depth} decoder layers.")
+    if queries is not None and not 1 <= queries <= MAX_QUERIES:
+        raise WheatedgeError(f"The number of queries must be from 1 to {MAX_QUERIES}.")
+    network = copy.deepcopy(model).eval().requires_grad_(False)
+    network.decoder.layers = network.decoder.layers[:decoder_layers]
+    fuse_batch_norms(network)
+    return Deployed(network, queries or model.architecture.queries).eval()
+
+
+def fuse_batch_norms(root: nn.Module) -> None:
+    """Fold each batch norm into the convolution declared just before it. `root` is in eval mode."""
+    for parent in list(root.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
+                # timm's norm layers carry their activation.
+                setattr(parent, norm_name, getattr(norm, "act", nn.Identity()))

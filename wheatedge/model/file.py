@@ -1,0 +1,64 @@
+"""`model.safetensors`: the weights and their description, with no pickle."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+import torch
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.files import replacing
+from wheatedge.model.architecture import PRESETS, Architecture, check_size
+from wheatedge.model.network import WHDETR
+from wheatedge.model_info import METADATA_KEY, ModelInfo
+
+
+def save_model(model: WHDETR, info: ModelInfo, path: Path) -> None:
+    weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+    with replacing(path) as temporary:
+        # Not save_file, which leaves a file that only its owner can read.
+        temporary.write_bytes(safetensors.torch.save(weights, {METADATA_KEY: info.to_json()}))
+
+
+def load_model(path: Path) -> tuple[WHDETR, ModelInfo]:
+    """The model in eval mode, on the CPU."""
+    if not path.is_file():
+        raise WheatedgeError(f"There is no model file at {path}.")
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            info = ModelInfo.from_json((file.metadata() or {}).get(METADATA_KEY), path)
+        model = WHDETR(Architecture(**info.architecture), len(info.class_names))
+        model.load_state_dict(safetensors.torch.load_file(path))
+    except (safetensors.SafetensorError, RuntimeError, TypeError) as error:
+        raise WheatedgeError(f"{path} is damaged, or is not a wheatedge model file.") from error
+    return model.eval(), info
+
+
+def untrained_model(preset: str, size: int) -> tuple[WHDETR, ModelInfo]:
+    """A preset with seeded random weights, for timing."""
+    check_size(size)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        model = WHDETR(PRESETS[preset], classes=1)
+        # Branches that start at zero would be folded away, and time less than a trained model.
+        for parameter in model.parameters():
+            if not parameter.any():
+                parameter.normal_(std=0.02)
+        # Without statistics of real activations, a deep network's signal dies out or overflows.
+        for module in model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.momentum = None
+        coarse = 255 * torch.rand(2, 3, 24, 24)
+        model(torch.nn.functional.interpolate(coarse, 256, mode="bilinear"))
+    info = ModelInfo(
+        architecture=asdict(model.architecture),
+        input_size=size,
+        class_names=("object",),
+        source_size=(size, size),
+        source_scale=1.0,
+        object_size=32.0,
+        threshold=0.5,
+        trained=False,
+    )
+    return model.eval(), info

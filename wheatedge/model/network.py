@@ -1,0 +1,53 @@
+"""WH-DETR: backbone, neck, query selection and decoder, joined."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from wheatedge.model.architecture import Architecture
+from wheatedge.model.backbone import Backbone
+from wheatedge.model.blocks import ConvNorm
+from wheatedge.model.decoder import Decoder, NoisedQueries
+from wheatedge.model.neck import Neck
+from wheatedge.model.selection import Guesses, PeakSelector, Selection, TokenSelector
+
+
+class Outputs(NamedTuple):
+    selection: Selection
+    layers: list[Guesses]
+    """Each decoder layer's guesses; the last are the detections."""
+    denoised: list[Guesses]
+    """Each layer's guesses for the noised queries."""
+
+
+class WHDETR(nn.Module):
+    def __init__(self, architecture: Architecture, classes: int, pretrained: bool = False) -> None:
+        super().__init__()
+        self.architecture = architecture
+        width = architecture.width
+        self.backbone = Backbone(architecture, pretrained)
+        self.neck = Neck(architecture, self.backbone.channels)
+        self.projections = nn.ModuleList(
+            ConvNorm(width, width, activate=False) if architecture.project_values else nn.Identity()
+            for _ in range(architecture.levels)
+        )
+        selector = {"peaks": PeakSelector, "tokens": TokenSelector}[architecture.selection]
+        self.dense = selector(width, classes)
+        self.decoder = Decoder(architecture, classes)
+
+    def forward(
+        self, images: Tensor, queries: int | None = None, noised: NoisedQueries | None = None
+    ) -> Outputs:
+        """`images` is uint8 RGB (batch, 3, height, width), with sides that are multiples of 32."""
+        pyramid = self.neck(self.backbone(images))
+        pyramid = [project(level) for project, level in zip(self.projections, pyramid, strict=True)]
+        selection = self.dense(pyramid, queries or self.architecture.queries)
+        layers = self.decoder(selection, pyramid, noised)
+        if noised is None:
+            return Outputs(selection, layers, [])
+        real = selection.embeddings.shape[1]
+        return Outputs(
+            selection,
+            [layer.part(slice(real)) for layer in layers],
+            [layer.part(slice(real, None)) for layer in layers],
+        )

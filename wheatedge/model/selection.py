@@ -1,0 +1,107 @@
+"""Query selection: which cells of the pyramid become the decoder's queries."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wheatedge.model.blocks import ConvNorm, as_tokens, residual_mlp
+from wheatedge.model.boxes import refine
+
+P3_STRIDE = 8
+_ANCHOR_STRIDES = 4
+_PRIOR_LOGIT = -math.log(99)
+# A cell beside a better one ranks far lower, yet above bare background: two heads may cross there.
+_SHOULDER_PENALTY = 4.0
+
+
+class Guesses(NamedTuple):
+    logits: Tensor  # (batch, n, classes)
+    boxes_cxcywh: Tensor  # (batch, n, 4)
+
+    def part(self, chosen: slice) -> Guesses:
+        return Guesses(self.logits[:, chosen], self.boxes_cxcywh[:, chosen])
+
+
+class Selection(NamedTuple):
+    embeddings: Tensor  # (batch, queries, width)
+    guesses: Guesses
+    dense: Guesses | None
+    """A guess at every cell of P3, where the selector makes one."""
+
+
+def cell_anchors(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
+    """(cells, 4): a square cxcywh box about each cell's centre, row by row."""
+    cells = torch.cartesian_prod(*(torch.arange(n, device=device) for n in (rows, columns)))
+    centres = (cells.flip(1) + 0.5) * stride
+    return torch.cat([centres, torch.full_like(centres, _ANCHOR_STRIDES * stride)], 1)
+
+
+def _best(ranking: Tensor, count: int) -> Tensor:
+    return ranking.topk(min(count, ranking.shape[1])).indices
+
+
+def _rows(tokens: Tensor, indices: Tensor) -> Tensor:
+    return tokens.gather(1, indices[..., None].expand(-1, -1, tokens.shape[-1]))
+
+
+class PeakSelector(nn.Module):
+    """A dense head on P3, whose 3x3 local maxima become the queries."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.tower = nn.Sequential(
+            ConvNorm(width, width, 3, groups=width, activate=False), ConvNorm(width, width)
+        )
+        self.head = nn.Conv2d(width, 4 + classes, 1)
+        nn.init.normal_(self.head.weight, std=0.01)
+        self.head.bias = nn.Parameter(torch.tensor([0.0] * 4 + [_PRIOR_LOGIT] * classes))
+        self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
+
+    def forward(self, pyramid: list[Tensor], queries: int) -> Selection:
+        features = self.tower(pyramid[0])
+        output = self.head(features).float()
+        heat = output[:, 4:].detach().amax(1, keepdim=True)
+        is_shoulder = heat < functional.max_pool2d(heat, 3, 1, 1)
+        chosen = _best((heat - _SHOULDER_PENALTY * is_shoulder).flatten(1), queries)
+
+        anchors = cell_anchors(heat.shape[2], heat.shape[3], P3_STRIDE, heat.device)
+        cells = as_tokens(output)
+        return Selection(
+            self.embed(_rows(as_tokens(features), chosen)),
+            _decode(_rows(cells, chosen), anchors[chosen]),
+            _decode(cells, anchors),
+        )
+
+
+def _decode(cells: Tensor, anchors: Tensor) -> Guesses:
+    return Guesses(cells[..., 4:], refine(anchors, cells[..., :4]))
+
+
+class TokenSelector(nn.Module):
+    """RT-DETR's selection: the best-scored cells of all levels."""
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
+        self.score = nn.Linear(width, classes)
+        nn.init.constant_(self.score.bias, _PRIOR_LOGIT)
+        self.box = residual_mlp(width, width, 4)
+
+    def forward(self, pyramid: list[Tensor], queries: int) -> Selection:
+        tokens = self.embed(torch.cat([as_tokens(level) for level in pyramid], 1))
+        logits = self.score(tokens).float()
+        chosen = _best(logits.amax(-1), queries)
+        anchors = torch.cat(
+            [
+                cell_anchors(level.shape[2], level.shape[3], P3_STRIDE << index, level.device)
+                for index, level in enumerate(pyramid)
+            ]
+        )
+        embeddings = _rows(tokens, chosen)
+        guesses = Guesses(_rows(logits, chosen), refine(anchors[chosen], self.box(embeddings)))
+        return Selection(embeddings.detach(), guesses, None)
