@@ -9,6 +9,7 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.model_info import ModelInfo
 
 INPUT_NAME = "images"
+BATCH_AXIS = "batch"
 
 
 class RawOutputs(NamedTuple):

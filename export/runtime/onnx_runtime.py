@@ -11,6 +11,8 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import INPUT_NAME, RawOutputs, check_images
 from wheatedge.model_info import METADATA_KEY, ModelInfo
 
+TARGET_KEY = f"{METADATA_KEY}.target"
+
 
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):

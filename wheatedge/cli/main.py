@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from wheatedge.cli import export
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 
 app = typer.Typer(
@@ -15,6 +16,7 @@ app = typer.Typer(
 )
 bench = typer.Typer(help="Time wheatedge, and race it against peers.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
+app.command()(export.export)
 
 
 def main() -> None:

@@ -1,0 +1,58 @@
+"""Whether two runs of one network agree, when their queries may be tied or reordered."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wheatedge.export.runtime.base import RawOutputs
+
+
+class Tolerance(NamedTuple):
+    box: float
+    """The largest shift of a box's edge, as a share of the box's longer side."""
+    score: float
+    share: float
+    """The share of leading queries that must have a twin within `box` and `score`."""
+
+
+EXACT = Tolerance(box=0.005, score=0.002, share=0.9)
+"""FP32 against FP32 on the CPU. A near tie may still swap a query, and move its rivals."""
+ROUNDED = {
+    # TensorRT computes FP32 products as TF32, which has FP16's ten bits of fraction.
+    "fp32": Tolerance(box=0.02, score=0.02, share=0.8),
+    "fp16": Tolerance(box=0.02, score=0.02, share=0.8),
+    "int8": Tolerance(box=0.1, score=0.1, share=0.6),
+}
+_MOST_LEADERS = 50
+
+
+def disagreement(expected: RawOutputs, actual: RawOutputs, tolerance: Tolerance) -> str | None:
+    """How `actual` differs from `expected`, as a clause, or None if they agree on every image."""
+    if [output.shape for output in expected] != [output.shape for output in actual]:
+        return "the outputs have other shapes"
+    if not all(np.isfinite(output).all() for output in actual):
+        return "the outputs hold NaN or infinity"
+    gaps = np.abs(np.sort(expected.scores) - np.sort(actual.scores)).mean(axis=1)
+    if gaps.max() > tolerance.score:
+        return f"the ranked scores differ by {gaps.max():.3f} on average"
+    for image in range(len(expected.scores)):
+        first, second = (RawOutputs(*(part[image] for part in run)) for run in (expected, actual))
+        twinned = np.append(_twinned(first, second, tolerance), _twinned(second, first, tolerance))
+        if twinned.size and twinned.mean() < tolerance.share:
+            return f"only {twinned.mean():.0%} of the best-scored boxes are found alike"
+    return None
+
+
+def _twinned(run: RawOutputs, other: RawOutputs, tolerance: Tolerance) -> np.ndarray:
+    """For each of one image's leading queries, whether `other` has one like it.
+
+    Only leaders are compared: which of many poor cells becomes a query is decided by rounding.
+    """
+    best = np.argsort(-run.scores)[:_MOST_LEADERS]
+    leaders = best[run.scores[best] > np.median(run.scores)]
+    boxes = run.boxes_xyxy[leaders]
+    sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
+    alike = np.abs(boxes[:, None] - other.boxes_xyxy).max(axis=2) <= tolerance.box * sides
+    alike &= np.abs(run.scores[leaders, None] - other.scores) <= tolerance.score
+    alike &= run.labels[leaders, None] == other.labels
+    return alike.any(axis=1)
