@@ -15,7 +15,7 @@ class BlobRuntime:
 
     def __init__(self, queries=100, input_size=128, trained=True):
         self.info = ModelInfo({}, input_size, ("blob",), (256, 256), 0.5, 12.0, 0.5, trained)
-        self.queries, self.inputs = queries, []
+        self.queries, self.lanes, self.inputs = queries, 1, []
 
     def run(self, images):
         assert images.shape == (1, self.info.input_size, self.info.input_size, 3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,13 @@ from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
+from wheatedge.export.runtime.open import open_runtime
 from wheatedge.inference.scale import choose_view
 from wheatedge.inference.view import Pyramid, View
 
 LARGEST_SCALE = 8
+_DECODERS = min(4, max(1, (os.cpu_count() or 1) // 2))
+"""Enough to feed a GPU, and few enough that their photos fit a small board's memory."""
 
 
 class Detector:
@@ -33,14 +37,18 @@ class Detector:
     ) -> None:
         if scale is not None and not 0 < scale <= LARGEST_SCALE:
             raise WheatedgeError(f"The scale must be above 0 and at most {LARGEST_SCALE}.")
+        self.path: Path | None = None
         if isinstance(model, str | os.PathLike):
-            from wheatedge.export.runtime.open import open_runtime
-
-            model = open_runtime(Path(model))
+            self.path = Path(model)
+            model = open_runtime(self.path)
         self.runtime: Runtime = model
         self.info = model.info
         self.threshold = self.info.threshold if threshold is None else _checked(threshold)
         self.scale = scale
+        lanes = getattr(model, "lanes", 1)
+        self._turn = threading.Semaphore(lanes)
+        self.threads = lanes + _DECODERS
+        """How many threads should call this detector to keep its network busy."""
 
     def __call__(
         self, image: NDArray[np.uint8] | str | os.PathLike[str], threshold: float | None = None
@@ -49,10 +57,6 @@ class Detector:
         threshold = self.threshold if threshold is None else _checked(threshold)
         if isinstance(image, str | os.PathLike):
             image = read_image(Path(image))
-        return self.view(image).detect(threshold)
-
-    def view(self, image: NDArray[np.uint8], expected_scale: float | None = None) -> View:
-        """The image at the scale at which it will be counted."""
         if not (
             isinstance(image, np.ndarray)
             and image.dtype == np.uint8
@@ -60,9 +64,20 @@ class Detector:
             and image.size
         ):
             raise WheatedgeError("An image must be a uint8 RGB array of shape (height, width, 3).")
-        if self.scale is None:
-            return choose_view(self.runtime, Pyramid(image), expected_scale)
-        return View(self.runtime, Pyramid(image), self.scale)
+        return self.find(Pyramid(image), threshold)[0]
+
+    def find(
+        self, photo: Pyramid, threshold: float, expected_scale: float | None = None
+    ) -> tuple[Detections, float]:
+        """The photo's heads, and the scale at which they were found."""
+        # Whole photos take turns. If tiles did, photos would end together and leave the network
+        # idle while the next ones were decoded.
+        with self._turn:
+            if self.scale is None:
+                view = choose_view(self.runtime, photo, expected_scale)
+            else:
+                view = View(self.runtime, photo, self.scale)
+            return view.detect(threshold), view.scale
 
     def close(self) -> None:
         self.runtime.close()

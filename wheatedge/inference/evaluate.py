@@ -1,15 +1,23 @@
 """A model's detections on labelled images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from wheatedge.data.dataset import Sample
-from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import prefetch
 
 
-def predict(detector: Detector, samples: Sequence[Sample]) -> list[Detections]:
+def predict(
+    detector: Detector,
+    samples: Sequence[Sample],
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> list[Detections]:
     """Each sample's unthresholded detections, found exactly as `count` finds them."""
-    images = prefetch(read_image, (sample.path for sample in samples))
-    return [detector(image.result(), threshold=0) for image in images]
+    found = []
+    paths = (sample.path for sample in samples)
+    for detections in prefetch(partial(detector, threshold=0), paths, detector.threads):
+        found.append(detections)
+        progress(len(found), len(samples))
+    return found

@@ -1,25 +1,26 @@
-"""Work done in threads while the network runs."""
+"""Work done in threads, a little ahead of whoever uses it."""
 
-import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-THREADS = min(4, max(1, (os.cpu_count() or 1) // 2))
-"""Enough decoders to feed a GPU, and few enough that their photos fit a small board's memory."""
 
-
-def prefetch(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Future[Result]]:
-    """`work(item)` for each item in order, begun only a few items ahead of the caller."""
-    with ThreadPoolExecutor(THREADS) as pool:
-        begun: deque[Future[Result]] = deque()
+def prefetch(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """`work(item)` for each item, in order. Closing it drops what has not begun."""
+    pool = ThreadPoolExecutor(threads)
+    queued: deque[Future[Result]] = deque()
+    try:
         for item in items:
-            begun.append(pool.submit(work, item))
-            if len(begun) > THREADS:
-                yield begun.popleft()
-        while begun:
-            yield begun.popleft()
+            queued.append(pool.submit(work, item))
+            if len(queued) > 2 * threads:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

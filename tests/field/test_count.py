@@ -1,0 +1,220 @@
+import csv
+import os
+from contextlib import closing
+
+import numpy as np
+import pytest
+from PIL import Image
+from PIL.ExifTags import GPS, IFD, Base
+from PIL.TiffImagePlugin import IFDRational
+
+from tests.inference.blobs import BlobRuntime
+from wheatedge import Detector, WheatedgeError, load_dataset
+from wheatedge.field.count import count_photos
+from wheatedge.field.journal import JOURNAL_NAME, Journal
+from wheatedge.field.options import CountOptions
+
+
+def count(folder, *paths, detector=None, overwrite=False, stop_at=None, **options):
+    def progress(done, total):
+        if done == stop_at:
+            raise KeyboardInterrupt
+
+    detector = detector or Detector(BlobRuntime())
+    paths = paths or [folder / "photos"]
+    return count_photos(
+        paths, detector, folder / "out", CountOptions(**options), overwrite, progress
+    )
+
+
+def rows(folder, name="counts.csv"):
+    with (folder / "out" / name).open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_every_kind_of_photo_is_counted_under_its_own_name(tmp_path, save_photo):
+    save_photo("east/a.JPG", 1)
+    save_photo("west/a.JPG", 2)
+    save_photo("west/a.png", 3, "RGBA")
+    save_photo("blé, 2.tiff", 4, "L")
+    save_photo("c.WebP", 5)
+    save_photo("bare.png", 0)
+    (tmp_path / "photos/._c.WebP").write_text("a resource fork")
+    (tmp_path / "photos/d.HEIC").write_text("another format")
+    summary = count(tmp_path, annotate=True)
+    expected = {
+        "east/a.JPG": 5,
+        "west/a.JPG": 10,
+        "west/a.png": 15,
+        "blé, 2.tiff": 20,
+        "c.WebP": 25,
+    }
+    assert {row["image"]: int(row["count"]) for row in rows(tmp_path)} == {
+        **expected,
+        "bare.png": 0,
+    }
+    assert list(rows(tmp_path)[0])[:2] == ["image", "count"]
+    assert summary.left_out == {".heic": 1}
+    assert len(list((tmp_path / "out/annotated").glob("*.jpg"))) == 6
+
+
+def test_detections_are_listed_in_the_photos_pixels(tmp_path, save_photo):
+    boxes = save_photo("a.png")
+    count(tmp_path)
+    listed = rows(tmp_path, "detections.csv")
+    assert ",".join(listed[0]) == "image,x1,y1,x2,y2,score,label"
+    assert {(row["image"], row["label"]) for row in listed} == {("a.png", "blob")}
+    found = np.array([list(row.values())[1:5] for row in listed], float)
+    assert np.abs(found[:, None] - boxes).max(axis=2).min(axis=0).max() <= 2
+
+
+def test_a_photo_named_twice_or_through_a_looping_link_is_counted_once(tmp_path, save_photo):
+    save_photo("a.png")
+    (tmp_path / "photos/loop").symlink_to(tmp_path / "photos")
+    assert count(tmp_path, tmp_path / "photos", tmp_path / "photos/a.png").counts == {"a.png": 15}
+
+
+def test_our_own_pictures_are_not_counted_by_a_later_run(tmp_path, save_photo):
+    save_photo("a.png")
+    count(tmp_path, tmp_path, annotate=True, labels="yolo")
+    assert count(tmp_path, tmp_path, overwrite=True).counts == {"photos/a.png": 15}
+
+
+def test_a_bad_photo_gets_a_reason_and_no_count_and_the_rest_go_on(tmp_path, save_photo):
+    for name in ("cut.jpg", "good.jpg"):
+        save_photo(name)
+    cut = tmp_path / "photos/cut.jpg"
+    cut.write_bytes(cut.read_bytes()[:-1500])
+    (tmp_path / "photos/empty.png").touch()
+    (tmp_path / "photos/gone.png").symlink_to("nowhere")
+    assert set(count(tmp_path).failures) == {"cut.jpg", "empty.png", "gone.png"}
+    for row in rows(tmp_path):
+        assert (row["count"], bool(row["error"])) == (
+            ("15", False) if "good" in row["image"] else ("", True)
+        )
+    assert {row["image"] for row in rows(tmp_path, "detections.csv")} == {"good.jpg"}
+
+
+def test_names_stay_text_in_a_spreadsheet_and_still_open_the_photo(tmp_path, save_photo):
+    for name in ("=1+1.png", "@a.png", "-b.png"):
+        save_photo(name)
+    (tmp_path / "photos/+bad.png").touch()
+    count(tmp_path)
+    for row in rows(tmp_path) + rows(tmp_path, "detections.csv"):
+        assert not any(cell.startswith(tuple("=+-@")) for cell in row.values())
+        assert (tmp_path / "photos" / row["image"]).exists()
+
+
+def test_a_name_that_is_not_utf8_is_spelt_out(tmp_path, save_photo):
+    save_photo(os.fsdecode(b"bl\xe9.png"))
+    assert count(tmp_path, annotate=True, labels="coco").counts == {r"bl\xe9.png": 15}
+
+
+@pytest.mark.parametrize(
+    ("options", "density"),
+    [({}, ""), ({"plot_area": 0.25}, "60.0"), ({"mm_per_pixel": 1}, "385.49")],
+)
+def test_density_comes_only_from_the_users_figures(tmp_path, save_photo, options, density):
+    save_photo("a.png")  # 15 blobs on 256 x 152 pixels.
+    count(tmp_path, **options)
+    assert rows(tmp_path)[0]["heads_per_m2"] == density
+
+
+def test_time_and_place_are_read_where_they_make_sense(tmp_path, save_photo):
+    def exif(clock, seconds):
+        tags = Image.Exif()
+        tags[IFD.Exif] = {Base.DateTimeOriginal: clock, Base.OffsetTimeOriginal: "-03:00"}
+        tags[IFD.GPSInfo] = {
+            GPS.GPSLatitudeRef: "S",
+            GPS.GPSLatitude: (34, 30, seconds),
+            GPS.GPSLongitudeRef: "W",
+            GPS.GPSLongitude: (58, 15, 0),
+        }
+        return tags
+
+    save_photo("fix.jpg", exif=exif("2024:11:20 09:30:05", 36))
+    save_photo("no fix.jpg", exif=exif("0000:00:00 00:00:00", IFDRational(0, 0)))
+    count(tmp_path)
+    assert [
+        (row["count"], row["taken"], row["latitude"], row["longitude"]) for row in rows(tmp_path)
+    ] == [
+        ("15", "2024-11-20T09:30:05-03:00", "-34.51", "-58.25"),
+        ("15", "", "", ""),
+    ]
+
+
+def test_an_interrupted_run_resumes_and_recounts_only_what_changed(tmp_path, save_photo):
+    for index in range(6):
+        save_photo(f"{index}.png", rows=2)
+    with pytest.raises(KeyboardInterrupt):
+        count(tmp_path, stop_at=4)
+    assert not (tmp_path / "out/counts.csv").exists()
+    with pytest.raises(WheatedgeError, match="unfinished run"):
+        count(tmp_path, detector=Detector(BlobRuntime(), threshold=0.2))
+    save_photo("0.png", rows=4)
+    detector = Detector(BlobRuntime())
+    summary = count(tmp_path, detector=detector)
+    assert (summary.resumed, len(detector.runtime.inputs)) == (3, 3)
+    assert list(summary.counts.values()) == [20, 10, 10, 10, 10, 10]
+
+    resumed = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    count(tmp_path, overwrite=True)
+    assert resumed == {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert set(resumed) == {"counts.csv", "detections.csv", "report.html"}
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path, save_photo):
+    save_photo("a.png")
+    (tmp_path / "out").mkdir()
+    with (
+        closing(Journal(tmp_path / "out" / JOURNAL_NAME, "the first run", overwrite=False)),
+        pytest.raises(WheatedgeError, match="another count"),
+    ):
+        count(tmp_path, overwrite=True)
+
+
+def test_finished_results_and_the_users_own_folders_are_kept(tmp_path, save_photo):
+    save_photo("a.png")
+    count(tmp_path)
+    with pytest.raises(WheatedgeError, match="--overwrite"):
+        count(tmp_path)
+    (tmp_path / "out/labels-yolo").mkdir()
+    (tmp_path / "out/labels-yolo/mine.txt").touch()
+    with pytest.raises(WheatedgeError, match="files of yours"):
+        count(tmp_path, overwrite=True, labels="yolo")
+
+
+def test_an_untrained_model_and_missing_photos_are_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(WheatedgeError, match="random weights"):
+        count(tmp_path, detector=Detector(BlobRuntime(trained=False)))
+    with pytest.raises(WheatedgeError, match="no photo or folder"):
+        count(tmp_path)
+    with pytest.raises(WheatedgeError, match="no JPEG"):
+        count(tmp_path, tmp_path)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("layout", ["coco", "yolo"])
+def test_labels_read_back_as_a_dataset(tmp_path, save_photo, layout):
+    names = ["a.jpg", "a.png", "images/labels/A.png", "bare.png"]
+    boxes = [save_photo(name, rows) for name, rows in zip(names, (1, 2, 3, 0), strict=True)]
+    turned = Image.Exif()
+    turned[Base.Orientation] = 6
+    with Image.open(tmp_path / "photos/a.jpg") as image:
+        image.rotate(90, expand=True).save(tmp_path / "photos/a.jpg", exif=turned, quality=95)
+    count(tmp_path, labels=layout)
+    dataset = load_dataset(tmp_path / f"out/labels-{layout}")
+    assert dataset.class_names == ("blob",)
+    samples = sorted(dataset.samples, key=lambda sample: len(sample.labels))
+    assert [len(sample.labels) for sample in samples] == [0, 5, 10, 15]
+    for sample, truth in zip(samples[1:], boxes, strict=False):
+        assert np.abs(sample.boxes_xyxy[:, None] - truth).max(axis=2).min(axis=0).max() <= 2
+
+
+def test_the_reference_reader_accepts_our_coco_file(tmp_path, save_photo):
+    from pycocotools.coco import COCO
+
+    save_photo("a.png")
+    count(tmp_path, labels="coco")
+    coco = COCO(tmp_path / "out/labels-coco/annotations.json")
+    assert len(coco.getAnnIds(imgIds=[1], catIds=[1])) == 15

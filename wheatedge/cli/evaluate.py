@@ -1,0 +1,85 @@
+"""`wheatedge eval`."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from wheatedge.cli.count import MODEL_HELP, Scale, Threshold
+from wheatedge.errors import WheatedgeError
+
+if TYPE_CHECKING:
+    from wheatedge.field.evaluation import Evaluation
+
+_COLUMNS = {
+    "images": ("images", "d"),
+    "ap50": ("AP50", ".3f"),
+    "ap": ("AP", ".3f"),
+    "ada": ("ADA", ".3f"),
+    "precision": ("prec.", ".3f"),
+    "recall": ("recall", ".3f"),
+    "count_mae": ("MAE", ".2f"),
+    "count_bias": ("bias", "+.2f"),
+    "count_rmse": ("RMSE", ".2f"),
+    "count_relative_rmse": ("rRMSE", ".1%"),
+    "count_r2": ("R²", ".3f"),
+}
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(help=MODEL_HELP)],
+    data: Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")],
+    split: Annotated[
+        str | None,
+        typer.Option(help="train, val, test or all. [default: test if there is one, else val]"),
+    ] = None,
+    threshold: Threshold = None,
+    scale: Scale = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Plot true against counted heads in a PNG, SVG or PDF file.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the plot.")] = False,
+) -> None:
+    """Score a model's boxes and counts against labels, overall and by domain."""
+    from wheatedge.cli.progress import progress_bar
+    from wheatedge.data.load import load_dataset
+    from wheatedge.field import evaluation
+    from wheatedge.inference.detector import Detector
+
+    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise WheatedgeError(f"--plot must name a .png, .svg or .pdf file, not {plot}.")
+    if plot and plot.exists() and not overwrite:
+        raise WheatedgeError(f"{plot} already exists: choose another --plot, or pass --overwrite.")
+    dataset = load_dataset(data)
+    for note in dataset.notes:
+        typer.echo(note, err=True)
+    split = split or ("test" if any(each.split == "test" for each in dataset.samples) else "val")
+    chosen = dataset if split == "all" else dataset.split(split)
+    with Detector(model, threshold, scale) as detector, progress_bar("Scoring") as progress:
+        result = evaluation.evaluate(detector, chosen, progress)
+    if as_json:
+        typer.echo(json.dumps({"split": split, **result.as_json()}, indent=2))
+    else:
+        typer.echo(
+            f"Split {split}, threshold {result.threshold:.3g}. Count errors are heads an image."
+        )
+        typer.echo(_table(result))
+    if plot:
+        evaluation.plot_counts(result, plot)
+
+
+def _table(result: "Evaluation") -> str:
+    domains = result.by_domain.items() if any(result.by_domain) else []
+    rows = [["domain", *(title for title, _ in _COLUMNS.values())]]
+    for name, scores in [*domains, ("overall", result.overall)]:
+        values = [(getattr(scores, field), layout) for field, (_, layout) in _COLUMNS.items()]
+        rows.append(
+            [name, *("-" if value is None else format(value, how) for value, how in values)]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for name, *cells in rows
+    )

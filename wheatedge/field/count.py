@@ -1,0 +1,132 @@
+"""A whole counting run: from paths to a folder of results, resumed if it was interrupted."""
+
+import hashlib
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.field.journal import JOURNAL_NAME, Journal
+from wheatedge.field.labels import write_labels
+from wheatedge.field.one_photo import count_photo
+from wheatedge.field.options import CountOptions
+from wheatedge.field.photos import GENERATED_MARK, Photo, find_photos
+from wheatedge.field.pictures import thumbnail_side
+from wheatedge.field.report import write_report
+from wheatedge.field.result import Counted, Failed, Result
+from wheatedge.field.tables import write_counts, write_detections
+from wheatedge.files import refuse_existing
+from wheatedge.inference.detector import Detector
+from wheatedge.inference.prefetch import prefetch
+
+
+@dataclass(frozen=True)
+class Summary:
+    counts: dict[str, int]
+    failures: dict[str, str]
+    """The reason for each photo that has no count."""
+    resumed: int
+    """How many of the counts an interrupted run had already made."""
+    left_out: Counter[str]
+    """The suffixes of the files that are not photos."""
+
+
+def count_photos(
+    paths: Sequence[str | os.PathLike[str]],
+    detector: Detector,
+    out: str | os.PathLike[str],
+    options: CountOptions | None = None,
+    overwrite: bool = False,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Summary:
+    """Count the photos at `paths`, which are files or folders, and write the results in `out`."""
+    if not detector.info.trained:
+        raise WheatedgeError(
+            "This model has random weights, for timing only: count with a trained one."
+        )
+    out, options = Path(out), options or CountOptions()
+    photos, left_out = find_photos([Path(path) for path in paths])
+    journal_path = out / JOURNAL_NAME
+    _protect(out, options, photos, overwrite or journal_path.exists())
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with closing(Journal(journal_path, _settings(detector, options), overwrite)) as journal:
+            if options.annotate:
+                (out / "annotated").mkdir(exist_ok=True)
+                (out / "annotated" / GENERATED_MARK).touch()
+            waiting = [photo for photo in photos if not journal.holds(photo)]
+            resumed, failures = len(photos) - len(waiting), {}
+            progress(resumed, len(photos))
+            work = partial(
+                count_photo, detector, options, thumbnail_side(len(photos)), out / "annotated"
+            )
+            with closing(prefetch(work, waiting, detector.threads)) as results:
+                for done, result in enumerate(results, resumed + 1):
+                    if isinstance(result, Failed):
+                        failures[result.photo.name] = result.reason
+                    else:
+                        journal.add(result)
+                    progress(done, len(photos))
+            counts = _write_results(out, photos, journal, failures, detector, options)
+    except sqlite3.Error as error:
+        raise WheatedgeError(
+            f"{journal_path} cannot be used ({error}): another count may be writing there, "
+            "the disk may be full, or the file may be damaged and need deleting."
+        ) from error
+    journal_path.unlink()
+    return Summary(counts, failures, resumed, left_out)
+
+
+def _protect(out: Path, options: CountOptions, photos: list[Photo], may_replace: bool) -> None:
+    for name in ("counts.csv", "detections.csv", "report.html"):
+        refuse_existing(out / name, may_replace)
+    for name in ["annotated"] * options.annotate + [f"labels-{options.labels}"] * bool(
+        options.labels
+    ):
+        folder = (out / name).resolve()
+        if not (folder.exists() and any(folder.iterdir())):
+            continue
+        if not (folder / GENERATED_MARK).exists() or any(
+            photo.path.resolve().is_relative_to(folder) for photo in photos
+        ):
+            raise WheatedgeError(f"{folder} holds files of yours: choose another --out.")
+        refuse_existing(folder, may_replace)
+
+
+def _settings(detector: Detector, options: CountOptions) -> str:
+    """Everything that must be the same for two sittings to make one run."""
+    weights = hashlib.sha256(detector.path.read_bytes()).hexdigest() if detector.path else None
+    return repr((weights, detector.info, detector.threshold, detector.scale, options))
+
+
+def _write_results(
+    out: Path,
+    photos: list[Photo],
+    journal: Journal,
+    failures: dict[str, str],
+    detector: Detector,
+    options: CountOptions,
+) -> dict[str, int]:
+    def results() -> Iterator[Result]:
+        for photo in photos:
+            reason = failures.get(photo.name)
+            yield journal.read(photo) if reason is None else Failed(photo, reason)
+
+    def counted() -> Iterator[Counted]:
+        return (result for result in results() if isinstance(result, Counted))
+
+    class_names = detector.info.class_names
+    counts = {each.photo.name: len(each.detections) for each in counted()}
+    write_counts(out / "counts.csv", results(), class_names)
+    write_detections(out / "detections.csv", counted(), class_names)
+    write_report(
+        out / "report.html", results(), [*counts.values()], len(failures), detector.threshold
+    )
+    if options.labels:
+        write_labels(out / f"labels-{options.labels}", options.labels, counted, class_names)
+    return counts

@@ -1,0 +1,88 @@
+"""Scoring a model on labelled images, through the same tiling and scale search as `count`."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wheatedge.data.dataset import Dataset, Sample
+from wheatedge.errors import WheatedgeError
+from wheatedge.files import replacing
+from wheatedge.inference.detector import Detector
+from wheatedge.inference.evaluate import predict
+from wheatedge.metrics.scores import Scores, score, score_by_domain
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    threshold: float
+    overall: Scores
+    by_domain: dict[str, Scores]
+    true_and_counted: dict[str, list[tuple[int, int]]]
+    """Each image's two counts, by domain."""
+
+    def as_json(self) -> dict[str, Any]:
+        by_domain = {domain: asdict(scores) for domain, scores in self.by_domain.items()}
+        return {**asdict(self.overall), "threshold": self.threshold, "by_domain": by_domain}
+
+
+def evaluate(
+    detector: Detector,
+    dataset: Dataset,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Evaluation:
+    samples = _in_model_classes(dataset, detector.info.class_names)
+    found, threshold = predict(detector, samples, progress), detector.threshold
+    by_domain = score_by_domain(found, samples, threshold)
+    pairs: dict[str, list[tuple[int, int]]] = {domain: [] for domain in by_domain}
+    for detections, sample in zip(found, samples, strict=True):
+        pairs[sample.domain].append((len(sample.labels), len(detections.above(threshold))))
+    return Evaluation(threshold, score(found, samples, threshold), by_domain, pairs)
+
+
+def _in_model_classes(dataset: Dataset, model_names: tuple[str, ...]) -> list[Sample]:
+    """Classes are matched by name, since each labelling tool numbers them in its own way."""
+    used = np.unique(np.concatenate([sample.labels for sample in dataset.samples])).tolist()
+    model_label = np.zeros(len(dataset.class_names), np.int64)
+    # One class on each side is the same class, however it is spelt.
+    for label in used if max(len(used), len(model_names)) > 1 else []:
+        name = dataset.class_names[label]
+        if name not in model_names:
+            raise WheatedgeError(
+                f"The data has the class {name}, but the model has only: {', '.join(model_names)}."
+            )
+        model_label[label] = model_names.index(name)
+    return [replace(sample, labels=model_label[sample.labels]) for sample in dataset.samples]
+
+
+def plot_counts(evaluation: Evaluation, path: Path) -> None:
+    """True against counted heads, one dot an image, in the format that the suffix names."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 5), dpi=130, layout="constrained")
+    axes = figure.subplots()
+    dots, most = [], 1
+    for index, pairs in enumerate(evaluation.true_and_counted.values()):
+        true, counted = np.array(pairs).T
+        dots.append(axes.scatter(true, counted, s=22, alpha=0.8, marker="os^Dv"[index // 10 % 5]))
+        most = max(most, true.max(), counted.max())
+    axes.axline((0, 0), slope=1, color="grey", linewidth=1, zorder=0)
+    limits = -0.03 * most, 1.05 * most
+    axes.set(xlabel="Labelled heads", ylabel="Counted heads", xlim=limits, ylim=limits, aspect=1)
+    scores = evaluation.overall
+    facts = [f"bias {scores.count_bias:+.1f}", f"RMSE {scores.count_rmse:.1f}"]
+    if scores.count_relative_rmse is not None:
+        facts.append(f"relative RMSE {scores.count_relative_rmse:.1%}")
+    if scores.count_r2 is not None:
+        facts.append(f"R² {scores.count_r2:.3f}")
+    axes.set_title(f"{scores.images} images\n{', '.join(facts)}", fontsize=10)
+    if len(dots) > 1:
+        # A dollar sign would start mathematics.
+        names = [name.replace("$", r"\$") or "no domain" for name in evaluation.true_and_counted]
+        figure.legend(
+            dots, names, loc="outside right center", fontsize=8, ncols=1 + len(dots) // 28
+        )
+    with replacing(path) as temporary:
+        figure.savefig(temporary)

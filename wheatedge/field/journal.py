@@ -1,0 +1,91 @@
+"""The results so far, on disk: a run resumes from them, and memory does not grow with it."""
+
+import json
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+
+from wheatedge.detections import Detections
+from wheatedge.errors import WheatedgeError
+from wheatedge.field.capture import Capture
+from wheatedge.field.photos import Photo, version_of
+from wheatedge.field.result import Counted
+
+JOURNAL_NAME = "unfinished.sqlite"
+_ROW = np.dtype([("box", "<f4", 4), ("score", "<f4"), ("label", "<i8")])
+# The exclusive lock keeps a second run out, and lets the write-ahead log work on network drives.
+_SET_UP = """
+    PRAGMA locking_mode = EXCLUSIVE;
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    CREATE TABLE IF NOT EXISTS run (settings TEXT);
+    CREATE TABLE IF NOT EXISTS photos
+        (name TEXT PRIMARY KEY, version TEXT, facts TEXT, detections BLOB, thumbnail BLOB);
+"""
+
+
+class Journal:
+    def __init__(self, path: Path, settings: str, overwrite: bool) -> None:
+        """Open the journal of a run with these settings, or begin one."""
+        self._path = path
+        self._database = sqlite3.connect(path, timeout=0)
+        try:
+            self._adopt(settings, overwrite)
+        except BaseException:
+            self.close()
+            raise
+
+    def _adopt(self, settings: str, overwrite: bool) -> None:
+        self._database.executescript(_SET_UP)
+        if self._database.execute("SELECT settings FROM run").fetchone() == (settings,):
+            return
+        if self._database.execute("SELECT 1 FROM photos").fetchone() and not overwrite:
+            raise WheatedgeError(
+                f"{self._path.parent} holds an unfinished run with another model or other options: "
+                "repeat its command to resume it, or pass --overwrite."
+            )
+        with self._database:
+            self._database.execute("DELETE FROM photos")
+            self._database.execute("DELETE FROM run")
+            self._database.execute("INSERT INTO run VALUES (?)", (settings,))
+
+    def holds(self, photo: Photo) -> bool:
+        query = "SELECT version FROM photos WHERE name = ?"
+        row = self._database.execute(query, (photo.name,)).fetchone()
+        return row is not None and photo.path.exists() and row[0] == version_of(photo)
+
+    def add(self, counted: Counted) -> None:
+        found = counted.detections
+        rows = np.empty(len(found), _ROW)
+        rows["box"], rows["score"], rows["label"] = found.boxes_xyxy, found.scores, found.labels
+        facts = [
+            counted.width,
+            counted.height,
+            counted.scale,
+            counted.heads_per_m2,
+            counted.capture,
+        ]
+        row = (
+            counted.photo.name,
+            counted.version,
+            json.dumps(facts),
+            rows.tobytes(),
+            counted.thumbnail_jpeg,
+        )
+        with self._database:
+            self._database.execute("INSERT OR REPLACE INTO photos VALUES (?, ?, ?, ?, ?)", row)
+
+    def read(self, photo: Photo) -> Counted:
+        query = "SELECT version, facts, detections, thumbnail FROM photos WHERE name = ?"
+        row = self._database.execute(query, (photo.name,)).fetchone()
+        version, facts, packed, thumbnail = row
+        width, height, scale, density, capture = json.loads(facts)
+        rows = np.frombuffer(packed, _ROW)
+        found = Detections(rows["box"], rows["score"], rows["label"])
+        return Counted(
+            photo, version, found, width, height, scale, density, Capture(*capture), thumbnail
+        )
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,93 @@
+"""Detections as a data set, to be corrected in a labelling tool and trained on."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import yaml
+
+from wheatedge.field.photos import GENERATED_MARK
+from wheatedge.field.result import Counted
+
+Results = Callable[[], Iterable[Counted]]
+"""Reads the results afresh, one at a time, each time it is called."""
+_CREDIT = "Model-labelled by wheatedge"
+
+
+def write_labels(folder: Path, layout: str, results: Results, class_names: Sequence[str]) -> None:
+    """Replace `folder` with copies of the photos and their labels, in a layout of `WRITERS`."""
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+        fresh = Path(scratch, "fresh")
+        (fresh / "images").mkdir(parents=True)
+        (fresh / GENERATED_MARK).touch()
+        for counted in results():
+            # Copies, because a tool that edited a link would edit the user's original.
+            shutil.copyfile(counted.photo.path, fresh / "images" / _file_name(counted))
+        WRITERS[layout](fresh, results, class_names)
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        fresh.rename(folder)
+
+
+def _file_name(counted: Counted) -> str:
+    return counted.photo.stem + counted.photo.path.suffix.lower()
+
+
+def _boxes_xywh(counted: Counted) -> np.ndarray:
+    boxes = counted.detections.boxes_xyxy.astype(float)
+    boxes[:, 2:] -= boxes[:, :2]
+    return boxes
+
+
+def _write_yolo(folder: Path, results: Results, class_names: Sequence[str]) -> None:
+    description = yaml.safe_dump({"train": "images", "names": dict(enumerate(class_names))})
+    (folder / "data.yaml").write_text(f"# {_CREDIT}\n{description}", encoding="utf-8")
+    (folder / "labels").mkdir()
+    for counted in results():
+        boxes = _boxes_xywh(counted)
+        boxes[:, :2] += boxes[:, 2:] / 2
+        boxes /= [counted.width, counted.height] * 2
+        rows = np.column_stack([counted.detections.labels, boxes])
+        np.savetxt(folder / "labels" / f"{counted.photo.stem}.txt", rows, "%d %.7f %.7f %.7f %.7f")
+
+
+def _write_coco(folder: Path, results: Results, class_names: Sequence[str]) -> None:
+    images = (
+        {"file_name": _file_name(counted), "width": counted.width, "height": counted.height}
+        for counted in results()
+    )
+    with (folder / "annotations.json").open("w", encoding="utf-8") as file:
+        file.write(f'{{"info": {json.dumps({"description": _CREDIT})}, "licenses": []')
+        _write_numbered(file, "categories", ({"name": name} for name in class_names))
+        _write_numbered(file, "images", images)
+        _write_numbered(file, "annotations", _coco_annotations(results()))
+        file.write("}\n")
+
+
+def _coco_annotations(results: Iterable[Counted]) -> Iterator[dict[str, Any]]:
+    for image_id, counted in enumerate(results, 1):
+        boxes = _boxes_xywh(counted).round(2).tolist()
+        for box, label in zip(boxes, counted.detections.labels.tolist(), strict=True):
+            yield {
+                "image_id": image_id,
+                "category_id": label + 1,
+                "bbox": box,
+                "area": round(box[2] * box[3], 2),
+                "iscrowd": 0,
+                "segmentation": [],
+            }
+
+
+def _write_numbered(file: TextIO, key: str, entries: Iterable[dict[str, Any]]) -> None:
+    """One entry at a time: a season's boxes would not fit in memory as dictionaries."""
+    file.write(f',\n"{key}": [')
+    for number, entry in enumerate(entries, 1):
+        file.write(("\n" if number == 1 else ",\n") + json.dumps({"id": number, **entry}))
+    file.write("]")
+
+
+WRITERS = {"coco": _write_coco, "yolo": _write_yolo}

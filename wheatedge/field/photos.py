@@ -1,0 +1,83 @@
+"""Finding the photos to count, and giving each a name of its own."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from wheatedge.data.images import IMAGE_SUFFIXES
+from wheatedge.errors import WheatedgeError
+
+GENERATED_MARK = ".wheatedge-generated"
+"""A file that marks a folder of our own pictures, so that no later run counts them."""
+_LONGEST_STEM = 80
+
+
+class Photo(NamedTuple):
+    path: Path
+    name: str
+    """Its path from the deepest folder that holds everything asked for."""
+    stem: str
+    """A file name without folders or suffix that no other photo has, in any letter case."""
+
+
+def find_photos(paths: Sequence[Path]) -> tuple[list[Photo], Counter[str]]:
+    """The photos in order of name, and the suffixes of the other files in their folders."""
+    roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their names)
+    files: set[Path] = set()
+    left_out: Counter[str] = Counter()
+    seen_folders: set[Path] = set()
+    for root in roots:
+        if not root.exists():
+            raise WheatedgeError(f"There is no photo or folder at {root}.")
+        for file in _walk(root, seen_folders) if root.is_dir() else [root]:
+            if file == root or file.suffix.lower() in IMAGE_SUFFIXES:
+                files.add(file)
+            else:
+                left_out[file.suffix.lower() or "no suffix"] += 1
+    if not files:
+        where = ", ".join(map(str, paths))
+        raise WheatedgeError(f"There are no JPEG, PNG, TIFF or WebP photos in {where}.")
+    base = os.path.commonpath([root if root.is_dir() else root.parent for root in roots])
+    taken: set[str] = set()
+    photos = []
+    for file in sorted(files):
+        name = printable(file.relative_to(base).as_posix())
+        photos.append(Photo(file, name, _unused_stem(name, taken)))
+    return photos, left_out
+
+
+def version_of(photo: Photo) -> str:
+    """Changes when the file does, or when its pictures would get another name."""
+    status = photo.path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {photo.stem}"
+
+
+def printable(text: str) -> str:
+    """The text with any bytes of a file name that are not UTF-8 spelt out."""
+    return os.fsencode(text).decode(errors="backslashreplace")
+
+
+def _walk(folder: Path, seen_folders: set[Path]) -> Iterator[Path]:
+    """Hidden entries are passed over: they are a system's thumbnails, forks and waste bins."""
+    if folder.resolve() in seen_folders:
+        return
+    seen_folders.add(folder.resolve())
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith("."):
+            continue
+        if not entry.is_dir():
+            yield entry
+        elif not (entry / GENERATED_MARK).exists():
+            yield from _walk(entry, seen_folders)
+
+
+def _unused_stem(name: str, taken: set[str]) -> str:
+    flat = Path(name.replace("/", "_").replace("\\", "_")).stem[-_LONGEST_STEM:].lstrip(".")
+    stem, number = flat, 1
+    while not stem or stem.casefold() in taken:
+        number += 1
+        stem = f"{flat}-{number}"
+    taken.add(stem.casefold())
+    return stem
