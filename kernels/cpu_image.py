@@ -1,0 +1,100 @@
+"""Whole-image kernels on the CPU: histograms, dominant colours, masking and shrinking.
+
+None holds the GIL, so callers spread bands or images over ordinary threads, which do not spin.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy import uint32, uint64
+
+from wheatedge.kernels import pixel
+from wheatedge.kernels.records import DOMINANT, UNCLIPPED_DOMINANT
+
+_kernel = njit(nogil=True, cache=True, error_model="numpy")
+
+_BANKS = 4
+"""Neighbouring pixels are often equal: counting them apart saves waiting on one counter."""
+
+
+@_kernel
+def histograms(image: Any) -> Any:
+    """Eq. 3 of BBoxCut: counts (3, 256) of a contiguous RGB image."""
+    values = image.reshape(-1)
+    banks = np.zeros(3 * _BANKS * 256, uint32)
+    group = 3 * _BANKS
+    whole = len(values) // group * group
+    for index in range(whole // group):
+        for lane in range(3 * _BANKS):
+            banks[uint64(lane * 256) + values[uint64(index * group + lane)]] += uint32(1)
+    for at in range(whole, len(values)):
+        banks[at % 3 * 256 + values[at]] += uint32(1)
+    counts = np.zeros((3, 256), np.int32)
+    for at in range(len(banks)):
+        counts[at // 256 % 3, at % 256] += banks[at]
+    return counts
+
+
+@_kernel
+def dominant_colours(counts: Any, header: Any) -> None:
+    """Eq. 4 and 5: each channel's mode, the lowest on a tie, over 0..255 and over 1..254."""
+    for colour, margin in ((DOMINANT, 0), (UNCLIPPED_DOMINANT, 1)):
+        word = 0
+        for index in range(3):
+            mode = margin
+            for value in range(margin, 256 - margin):
+                if counts[index, value] > counts[index, mode]:
+                    mode = value
+            word |= mode << 8 * index
+        header[~colour] = word
+
+
+@_kernel
+def paint(image: Any, masks: Any, header: Any) -> None:
+    """Eq. 9: fill each mask's output rectangle, in order."""
+    for mask in masks:
+        colour = mask.colour if mask.colour >= 0 else header[~mask.colour]
+        for y in range(mask.top, mask.bottom):
+            for x in range(mask.left, mask.right):
+                for index in range(3):
+                    image[y, x, index] = pixel.channel(colour, index)
+
+
+@_kernel
+def shrink(source: Any, source_width: int, level: Any, width: int) -> None:
+    """Average `source` (rows, stride, 3 or 4) by area into the words `level` (rows, stride)."""
+    source_height, source_stride, depth = source.shape
+    height = len(level)
+    rows = source.reshape(source_height, source_stride * depth)
+    length, step = uint64(source_width * depth), uint64(depth)
+    one, two = uint64(1), uint64(2)
+
+    taps = 1
+    firsts = np.empty(width, uint64)
+    for x in range(width):
+        first, end = pixel.area_span(x, source_width, width)
+        firsts[x], taps = first, max(taps, end - first)
+    weights = np.empty((width, taps), uint32)
+    for x in range(width):
+        for tap in range(taps):
+            weights[x, tap] = pixel.area_weight(x, np.int64(firsts[x]) + tap, source_width, width)
+
+    sums = np.zeros((source_width + taps) * depth, uint32)
+    for y in range(height):
+        sums.fill(0)
+        first, end = pixel.area_span(y, source_height, height)
+        for source_y in range(first, end):
+            weight, row = pixel.area_weight(y, source_y, source_height, height), rows[source_y]
+            for i in range(length):
+                sums[i] = uint32(sums[i] + weight * row[i])
+        for x in range(uint64(width)):
+            red = green = blue = uint32(0)
+            for tap in range(uint64(taps)):
+                at, weight = (firsts[x] + tap) * step, weights[x, tap]
+                red = uint32(red + weight * sums[at])
+                green = uint32(green + weight * sums[at + one])
+                blue = uint32(blue + weight * sums[at + two])
+            level[y, x] = pixel.pack(
+                pixel.area_mean(red), pixel.area_mean(green), pixel.area_mean(blue)
+            )

@@ -1,0 +1,112 @@
+"""The per-pixel maths, written once for the CPU drivers and the CUDA kernels.
+
+Numba widens integers to 64 bits. The casts back to 32 keep eight pixels in a vector register.
+Numba's cache does not notice edits to inlined code: delete `__pycache__` after changing this file.
+"""
+
+from typing import Any
+
+from numba import njit
+from numpy import float32, int32, uint32
+
+from wheatedge.kernels.records import FRACTION_BITS, NOISE_STARTS, ONE
+
+inlined = njit(inline="always")
+
+AREA_BITS = 12
+LIGHT_EDGE = 3.0
+"""A shadow or highlight reaches full strength a sixth of its radius in from the rim."""
+
+
+@inlined
+def pack(red: Any, green: Any, blue: Any) -> Any:
+    return int32(int32(red) | int32(green) << 8 | int32(blue) << 16)
+
+
+@inlined
+def channel(word: Any, index: Any) -> Any:
+    return int32(word >> 8 * index & 255)
+
+
+@inlined
+def centre_inside(x: Any, y: Any, left: Any, top: Any, right: Any, bottom: Any) -> Any:
+    return (left <= x) & (x < right) & (top <= y) & (y < bottom)
+
+
+@inlined
+def split(position: Any, side: Any) -> Any:
+    """The pixel at or before a fixed-point position, and the next one's weight out of 256."""
+    rounded = int32(position - ONE // 2 + ONE // 512)
+    clamped = min(max(rounded, int32(0)), int32((side - 1) * ONE))
+    return int32(clamped >> FRACTION_BITS), int32(clamped >> FRACTION_BITS - 8 & 255)
+
+
+@inlined
+def blend(
+    north_west: Any, north_east: Any, south_west: Any, south_east: Any, x: Any, y: Any
+) -> Any:
+    """Bilinear red, green and blue. The weights sum to 256, so red and blue can share a word."""
+    se = int32(int32(x * y + 128) >> 8)
+    ne, sw, nw = int32(x - se), int32(y - se), int32(256 - x - y + se)
+    red_blue = uint32(
+        nw * (north_west & 0xFF00FF)
+        + ne * (north_east & 0xFF00FF)
+        + sw * (south_west & 0xFF00FF)
+        + se * (south_east & 0xFF00FF)
+    )
+    green = int32(
+        nw * (north_west & 0xFF00)
+        + ne * (north_east & 0xFF00)
+        + sw * (south_west & 0xFF00)
+        + se * (south_east & 0xFF00)
+    )
+    return (
+        float32(int32(red_blue & uint32(0xFFFF))) * float32(2.0**-8),
+        float32(green) * float32(2.0**-16),
+        float32(int32(red_blue >> uint32(16))) * float32(2.0**-8),
+    )
+
+
+@inlined
+def light(spot: Any, x: Any, y: Any) -> Any:
+    """The gain that a soft-edged ellipse of shadow or highlight gives to pixel (x, y)."""
+    across = spot[1] * x + (spot[2] * y + spot[3])
+    along = spot[4] * x + (spot[5] * y + spot[6])
+    depth = float32(LIGHT_EDGE) * (float32(1) - across * across - along * along)
+    return float32(1) + spot[0] * min(max(depth, float32(0)), float32(1))
+
+
+@inlined
+def noise_start(seed: Any, row: Any) -> Any:
+    mixed = uint32(uint32(seed + row) * uint32(0x9E3779B1))
+    mixed = uint32((mixed ^ mixed >> uint32(15)) * uint32(0x85EBCA6B))
+    return int32(mixed >> uint32(16) & uint32(NOISE_STARTS - 1))
+
+
+@inlined
+def develop(row: Any, rgb: Any, gain: Any, noise: Any) -> Any:
+    """One output channel: a row of the colour matrix, then light, noise and rounding."""
+    value = (row[0] * rgb[0] + row[1] * rgb[1] + row[2] * rgb[2] + row[3]) * gain + noise
+    return min(max(int32(value + float32(0.5)), int32(0)), int32(255))
+
+
+@inlined
+def area_span(index: Any, source_side: Any, side: Any) -> Any:
+    """The source pixels that pixel `index` of a shrunk side touches: first, and one past last."""
+    return index * source_side // side, ((index + 1) * source_side + side - 1) // side
+
+
+@inlined
+def area_weight(index: Any, source_index: Any, source_side: Any, side: Any) -> Any:
+    """A source pixel's share of a shrunk one. Rounding the edges makes the shares sum exactly."""
+    start = source_index * side - index * source_side
+    before = min(max(start, 0), source_side) << AREA_BITS
+    after = min(max(start + side, 0), source_side) << AREA_BITS
+    half = source_side // 2
+    return uint32((after + half) // source_side - (before + half) // source_side)
+
+
+@inlined
+def area_mean(total: Any) -> Any:
+    """A channel from its sum under row and column weights."""
+    return uint32(uint32(total + uint32(1 << 2 * AREA_BITS - 1)) >> uint32(2 * AREA_BITS))

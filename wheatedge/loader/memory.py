@@ -1,0 +1,82 @@
+"""Host memory for the cache: how much there is, and a mapped file that processes share."""
+
+import fcntl
+import os
+import shutil
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+_V1_LIMIT = "memory.limit_in_bytes"
+
+
+def usable_ram(root: Path = Path("/")) -> int:
+    """Bytes of RAM, or less where a container or a job scheduler limits this process."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    groups, mount = root / "proc/self/cgroup", root / "sys/fs/cgroup"
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for file in (mount / folder / "memory.max", mount / "memory" / folder / _V1_LIMIT):
+                with suppress(OSError, ValueError):  # No such file, or "max".
+                    limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def cache_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("WHEATEDGE_CACHE") or home / "wheatedge")
+
+
+def disk_room(name: str) -> int:
+    """Bytes that the shared file `name` may take: what it has, and half of what is free."""
+    path = cache_folder() / f"{name}.pixels"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_unused(path.parent)
+        taken = path.stat().st_size if path.exists() else 0
+        writable = os.access(path.parent, os.W_OK)
+        return taken + shutil.disk_usage(path.parent).free // 2 if writable else 0
+    except OSError:
+        return 0
+
+
+def shared_words(name: str, count: int) -> NDArray[np.int32]:
+    """Words, zero at first, that all who ask for this name share. The last to leave deletes them.
+
+    Each user holds a shared lock, which even a crash releases; so an unlocked file is litter.
+    """
+    path = cache_folder() / f"{name}.pixels"
+    file = _open_locked(path)
+    # Claim the blocks now: a full disk under a mapped file would kill the process later.
+    os.posix_fallocate(file.fileno(), 0, 4 * count)
+    words = np.memmap(file, np.int32, "r+", shape=count)
+    weakref.finalize(words, _leave, file, path, os.getpid())
+    return np.asarray(words)
+
+
+def _open_locked(path: Path) -> BinaryIO:
+    while True:
+        file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: PTH123, SIM115
+        fcntl.flock(file, fcntl.LOCK_SH)
+        if os.fstat(file.fileno()).st_nlink:
+            return file
+        file.close()  # Its last user deleted it just before we took the lock.
+
+
+def _leave(file: BinaryIO, path: Path, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child shares the lock, and must not release it.
+        fcntl.flock(file, fcntl.LOCK_UN)
+        _remove_unused(path.parent)
+    file.close()
+
+
+def _remove_unused(folder: Path) -> None:
+    for path in folder.glob("*.pixels"):
+        with suppress(OSError), path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            path.unlink()
