@@ -1,0 +1,106 @@
+"""What an image file says of itself, read without decoding a pixel."""
+
+import os
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from PIL import (
+    BmpImagePlugin,
+    ExifTags,
+    Image,
+    ImageFile,
+    JpegImagePlugin,
+    PngImagePlugin,
+    WebPImagePlugin,
+)
+from PIL import TiffImagePlugin as tiff
+
+from wheatedge.errors import WheatedgeError
+
+MAX_PIXELS = 250_000_000
+
+# Pillow's own guard would stop a phone's 200-megapixel photo; ours is checked on every open.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+# Its remarks on broken tags name no file; those that matter end in an error that does.
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
+
+# Called directly: `Image.open` knows formats that we do not, and other packages replace it.
+_PLUGINS = (
+    JpegImagePlugin.JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    tiff.TiffImageFile,
+    BmpImagePlugin.BmpImageFile,
+    WebPImagePlugin.WebPImageFile,
+)
+_END_MARK = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+
+
+class Header(NamedTuple):
+    size: tuple[int, int]
+    """Width and height of the upright image."""
+    orientation: int
+    """EXIF's code, 1 to 8, for how the stored pixels are turned upright; 1 leaves them be."""
+    file_bytes: int
+    ends_properly: bool
+    """False for a file that may be cut off: only decoding it can tell."""
+
+
+def read_header(path: Path) -> Header:
+    with open_image(path) as (image, file):
+        orientation = orientation_of(image)
+        width, height = image.size
+        if isinstance(image, tiff.TiffImageFile):  # Whose `size` may be upright already.
+            width, height = image.tag_v2[tiff.IMAGEWIDTH], image.tag_v2[tiff.IMAGELENGTH]
+        size = (height, width) if orientation > 4 else (width, height)
+        file_bytes = file.seek(0, os.SEEK_END)
+        return Header(size, orientation, file_bytes, _ends_properly(image, file, file_bytes))
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[tuple[ImageFile.ImageFile, BinaryIO]]:
+    """Open an image by its content, and turn any fault, in the block too, into one sentence."""
+    try:
+        with path.open("rb") as file:
+            image = _identify(file, path)
+            if image.width * image.height > MAX_PIXELS:
+                limit = f"{MAX_PIXELS // 10**6} megapixels"
+                raise WheatedgeError(f"{path} is past the limit of {limit}: cut it into parts.")
+            yield image, file
+    except (OSError, ValueError, SyntaxError) as error:
+        if isinstance(error, OSError) and error.strerror:
+            raise WheatedgeError(f"{path} cannot be opened: {error.strerror}.") from error
+        raise WheatedgeError(f"{path} is cut off or damaged: {error}.") from error
+
+
+def orientation_of(image: Image.Image) -> int:
+    try:
+        # Not the PNG plug-in's method, which decodes the whole image to look for a late tag.
+        code = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):
+        return 1  # Viewers show a photo with broken EXIF as it is stored.
+    return int(code) if code in range(1, 9) else 1
+
+
+def _identify(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
+    for plugin in _PLUGINS:
+        with suppress(SyntaxError, OSError):
+            file.seek(0)
+            return plugin(file)
+    fault = "is cut off, or is not a JPEG, PNG, TIFF, WebP or BMP photo"
+    raise WheatedgeError(f"{path} {fault if path.stat().st_size else 'is empty'}.")
+
+
+def _ends_properly(image: ImageFile.ImageFile, file: BinaryIO, file_bytes: int) -> bool:
+    if isinstance(image, tiff.TiffImageFile):
+        tags = image.tag_v2
+        starts = tags.get(tiff.STRIPOFFSETS) or tags.get(tiff.TILEOFFSETS, ())
+        lengths = tags.get(tiff.STRIPBYTECOUNTS) or tags.get(tiff.TILEBYTECOUNTS, ())
+        return max(map(sum, zip(starts, lengths, strict=False)), default=0) <= file_bytes
+    if image.format in _END_MARK:
+        file.seek(max(0, file_bytes - 1024))
+        return _END_MARK[image.format] in file.read()
+    return image.format == "WEBP"  # A WebP that is cut off does not open.
