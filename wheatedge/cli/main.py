@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wheatedge.cli import count, evaluate, export
+from wheatedge.cli import count, download, evaluate, export, inspect
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 bench = typer.Typer(help="Time wheatedge, and race it against peers.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
+app.command()(inspect.inspect)
+app.command()(download.download)
 app.command("eval")(evaluate.evaluate)
 app.command()(count.count)
 app.command()(export.export)

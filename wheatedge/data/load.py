@@ -1,26 +1,62 @@
 """From a folder or a label file to a `Dataset`."""
 
-import csv
 from pathlib import Path
 
 import numpy as np
 
+from wheatedge.data.boxes import mend_boxes
 from wheatedge.data.dataset import Dataset, Sample
+from wheatedge.data.formats.recognise import read_labels
+from wheatedge.data.frames import check_images
+from wheatedge.data.listing import Listing
+from wheatedge.data.repeats import drop_repeated_listings, identical_images, keep_splits_apart
+from wheatedge.data.splits import make_validation_split
 from wheatedge.errors import WheatedgeError
 
 
-def load_dataset(path: Path | str) -> Dataset:
-    samples = []
-    for split in ("train", "val", "test"):
-        file = Path(path) / f"competition_{split}.csv"
-        if not file.exists():
-            continue
-        for row in csv.DictReader(file.read_text(encoding="utf-8-sig").splitlines()):
-            numbers = row["BoxesString"].replace("no_box", "").replace(";", " ").split()
-            boxes = np.array(numbers, np.float32).reshape(-1, 4)
-            image = Path(path) / "images" / row["image_name"]
-            labels = np.zeros(len(boxes), np.int64)
-            samples.append(Sample(image, boxes, labels, row["domain"], split))
-    if not samples:
-        raise WheatedgeError(f"{path} holds no labels.")
-    return Dataset(tuple(samples), ("wheat_head",))
+def load_dataset(path: Path | str, seed: int = 0) -> Dataset:
+    """Read labels of any known format. `seed` draws a validation split where they have none."""
+    listing = check_labels(Path(path), seed)
+    if reason := why_unusable(listing):
+        raise WheatedgeError(reason)
+    samples = tuple(
+        Sample(entry.path, entry.boxes_xyxy, entry.labels, entry.domain, entry.split)
+        for entry in listing.usable
+        if entry.path
+    )
+    notes = filter(None, [listing.split_note, *listing.problems.sentences()])
+    return Dataset(samples, listing.class_names, tuple(notes))
+
+
+def check_labels(path: Path, seed: int = 0, decode_all: bool = False) -> Listing:
+    """Read the labels and run every check, keeping the entries that were left out too."""
+    listing = read_labels(path)
+    if not listing.entries:
+        raise WheatedgeError(f"{path} lists no images.")
+    check_images(listing, decode_all)
+    drop_repeated_listings(listing)
+    mend_boxes(listing)
+    identical = identical_images(listing.usable)
+    keep_splits_apart(listing, identical)
+    make_validation_split(listing, identical, seed)
+    return listing
+
+
+def why_unusable(listing: Listing) -> str | None:
+    """The fault, if the set as a whole would only mislead a model."""
+    usable, problems = listing.usable, listing.problems
+    if not usable:
+        return f"No image of the {len(listing.entries):,} can be used. {problems.sentences()[0]}"
+    # A slip of the hand is mended; so many mean that the numbers are in another layout.
+    listed = sum(len(entry.listed_labels) for entry in listing.entries)
+    for kind, fault in {
+        "reversed_boxes": "end before they start, as if sizes were written for corners",
+        "empty_boxes": "have no area inside their images",
+    }.items():
+        if problems.counts[kind] > max(10, listed / 4):
+            count, first = problems.counts[kind], problems.cases[kind][0]
+            return f"{count:,} of the {listed:,} boxes {fault} (first: {first})."
+    boxes = np.concatenate([entry.boxes_xyxy for entry in usable])
+    if len(boxes) and boxes.max() <= 2:
+        return f"The boxes of {usable[0].where} and the rest are fractions, but must be pixels."
+    return None

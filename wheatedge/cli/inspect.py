@@ -1,0 +1,66 @@
+"""`wheatedge inspect`: what a data set holds, and what is wrong with it."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_CASES_SHOWN = 5
+
+
+def inspect(
+    data: Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every case.")] = False,
+    decode: Annotated[
+        bool, typer.Option("--decode", help="Decode every image, to find damage inside it too.")
+    ] = False,
+) -> None:
+    """Count a data set's images and boxes, and list its problems."""
+    from wheatedge.data.load import check_labels
+    from wheatedge.data.summary import summarise
+
+    summary = summarise(check_labels(data, decode_all=decode))
+    if as_json:
+        print(json.dumps(summary, indent=2))
+    else:
+        _show(summary)
+
+
+def _show(summary: dict[str, Any]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    # Names come from the user's files, and must not be read as markup.
+    console = Console(markup=False, emoji=False, highlight=False)
+    usable = summary["usable"]
+    print(
+        f"{summary['format']}: {summary['images']:,} images and {summary['boxes']:,} boxes, "
+        f"of which {usable['images']:,} and {usable['boxes']:,} can be used."
+    )
+    titles = {"splits": "split", "domains": "domain", "classes": "class", "box_sizes": "boxes"}
+    for key, title in titles.items():
+        if rows := summary[key]:
+            headings = [name.replace("_", " ") for name in next(iter(rows.values()))]
+            columns = [Column(heading, justify="right") for heading in headings]
+            table = Table(title, *columns, box=box.SIMPLE_HEAD, show_edge=False)
+            for name, row in rows.items():
+                table.add_row(name or "(none)", *(f"{value:,.10g}" for value in row.values()))
+            console.print("", table)
+    print()
+    if sizes := [f"{size} ({count:,})" for size, count in summary["image_sizes"].items()]:
+        print("Image sizes:", ", ".join(_first_few(sizes)))
+    for note in summary["notes"]:
+        print(note)
+    for problem in summary["problems"].values():
+        print(f"{problem['meaning']}: {problem['count']:,}")
+        for case in _first_few(problem["cases"]):
+            print(f"  {case}")
+    if not summary["problems"]:
+        print("No problems found.")
+
+
+def _first_few(items: list[str]) -> list[str]:
+    more = len(items) - _CASES_SHOWN
+    return [*items[:_CASES_SHOWN], f"and {more:,} more"] if more > 0 else items

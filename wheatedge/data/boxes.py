@@ -1,0 +1,62 @@
+"""Mending the boxes that no model could learn from, and counting each."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheatedge.data.listing import Entry, Listing
+from wheatedge.data.problems import Problems
+
+_IMAGES_AT_ONCE = 1024
+# Fractions written to a few decimals miss the frame's edge by this much, in pixels.
+_ROUNDING = 0.1
+
+
+def mend_boxes(listing: Listing) -> None:
+    """Order corners, clip to the frame, and drop empty and repeated boxes."""
+    entries = [entry for entry in listing.entries if not entry.in_fractions]
+    for start in range(0, len(entries), _IMAGES_AT_ONCE):
+        _mend(entries[start : start + _IMAGES_AT_ONCE], listing.problems)
+
+
+def _mend(entries: list[Entry], problems: Problems) -> None:
+    owner = np.repeat(np.arange(len(entries)), [len(entry.labels) for entry in entries])
+    given = np.concatenate([entry.boxes_xyxy for entry in entries])
+    labels = np.concatenate([entry.labels for entry in entries])
+    frames = np.array([_frame(entry) * 2 for entry in entries], np.float32)[owner]
+
+    low, high = np.minimum(given[:, :2], given[:, 2:]), np.maximum(given[:, :2], given[:, 2:])
+    ordered = np.concatenate([low, high], axis=1)
+    boxes = ordered.clip(0, frames)
+    empty = (boxes[:, 2] <= boxes[:, 0]) | (boxes[:, 3] <= boxes[:, 1])
+    repeated = _repeats(owner, labels, boxes) & ~empty
+    for kind, found in {
+        "reversed_boxes": (ordered != given).any(axis=1),
+        "boxes_outside_frame": (np.abs(boxes - ordered) > _ROUNDING).any(axis=1),
+        "empty_boxes": empty,
+        "duplicate_boxes": repeated,
+    }.items():
+        for index, count in zip(*np.unique(owner[found], return_counts=True), strict=True):
+            problems.add(kind, f"{entries[index].name}, in {entries[index].where}", int(count))
+
+    kept = ~(empty | repeated)
+    boxes, labels = boxes[kept], labels[kept]
+    edges = np.searchsorted(owner[kept], np.arange(len(entries) + 1)).tolist()
+    for entry, start, stop in zip(entries, edges, edges[1:], strict=False):
+        entry.boxes_xyxy, entry.labels = boxes[start:stop], labels[start:stop]
+
+
+def _frame(entry: Entry) -> tuple[float, float]:
+    if entry.header and entry.usable:
+        return entry.header.size
+    stated = entry.stated_size
+    return stated if stated and min(stated) > 0 else (np.inf, np.inf)
+
+
+def _repeats(owner: np.ndarray, labels: np.ndarray, boxes: np.ndarray) -> NDArray[np.bool_]:
+    """True for each box that equals an earlier one of its image and class."""
+    corners = np.ascontiguousarray(boxes).view(np.int64)  # Two numbers to a sort key.
+    keys = np.stack([corners[:, 0], corners[:, 1], owner << 32 | labels])
+    order = np.lexsort(keys)
+    repeated = np.zeros(len(boxes), bool)
+    repeated[order[1:]] = (keys[:, order[1:]] == keys[:, order[:-1]]).all(axis=0)
+    return repeated

@@ -1,0 +1,58 @@
+"""What label files say, before it is checked against the images."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheatedge.data.header import Header
+from wheatedge.data.problems import Problems
+
+DEFAULT_CLASS = "wheat_head"
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    """One image as a label file lists it. The checks mend its boxes, or mark it left out."""
+
+    name: str
+    where: str
+    """The label file, with the line if it has one."""
+    path: Path | None
+    boxes_xyxy: NDArray[np.float32]
+    labels: NDArray[np.int64]
+    split: str
+    domain: str = ""
+    stated_size: tuple[float, float] | None = None
+    in_fractions: bool = False
+    """The boxes are fractions of the image's sides, not pixels."""
+    header: Header | None = None
+    usable: bool = True
+    listed_labels: NDArray[np.int64] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.listed_labels = self.labels
+
+
+@dataclass
+class Listing:
+    format: str
+    entries: list[Entry]
+    class_names: tuple[str, ...]
+    problems: Problems
+    split_note: str | None = None
+    """How the validation split was made, if the labels had none."""
+
+    @property
+    def usable(self) -> list[Entry]:
+        return [entry for entry in self.entries if entry.usable]
+
+
+def boxes_array(numbers: object = ()) -> NDArray[np.float32]:
+    """Boxes (n, 4); ValueError unless every number is finite."""
+    with np.errstate(over="ignore"):
+        boxes = np.asarray(numbers, np.float32)
+    if boxes.size and (boxes.shape[1:] != (4,) or not np.isfinite(boxes).all()):
+        raise ValueError("a box is four finite numbers")
+    return boxes.reshape(-1, 4)
