@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -94,6 +94,16 @@ class DataFolder:
                 "write its folder and suffix in the label, or move one away."
             )
         return best
+
+    def unlisted_images(self, listed: Iterable[Path | None]) -> dict[Path, list[Path]]:
+        """The other images of each folder that holds a listed one."""
+        known = {str(path) for path in listed if path}
+        folders = {name.rpartition(os.sep)[0] for name in known}
+        others = defaultdict(list)
+        for path in self.images:
+            if str(path) not in known and str(path.parent) in folders:
+                others[path.parent].append(path)
+        return others
 
     @cached_property
     def _images_of_key(self) -> dict[str, list[Path]]:

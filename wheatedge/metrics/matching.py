@@ -9,6 +9,7 @@ from wheatedge.data.dataset import Sample
 from wheatedge.detections import Detections
 
 HIT_IOU = 0.5
+_PAIRS_AT_ONCE = 1 << 16
 
 
 class Matches(NamedTuple):
@@ -34,11 +35,23 @@ def match(detections: Detections, sample: Sample) -> Matches:
     hits = np.zeros(len(detections), bool)
     missed = np.ones(len(sample.labels), bool)
     if hits.size and missed.size:
-        iou = box_iou(detections.boxes_xyxy, sample.boxes_xyxy)
-        iou *= detections.labels[:, None] == sample.labels
+        target, overlap = _nearest_truths(detections, sample)
         order = np.argsort(-detections.scores, kind="stable")
-        close = order[iou.max(axis=1)[order] >= HIT_IOU]
-        found, first = np.unique(iou.argmax(axis=1)[close], return_index=True)
+        close = order[overlap[order] >= HIT_IOU]
+        found, first = np.unique(target[close], return_index=True)
         hits[close[first]] = True
         missed[found] = False
     return Matches(hits, missed)
+
+
+def _nearest_truths(detections: Detections, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """Each detection's truth and their IoU, in blocks: a whole photo has thousands of both."""
+    targets, overlaps = [], []
+    step = max(1, _PAIRS_AT_ONCE // len(sample.labels))
+    for start in range(0, len(detections), step):
+        block = detections[start : start + step]
+        iou = box_iou(block.boxes_xyxy, sample.boxes_xyxy)
+        iou *= block.labels[:, None] == sample.labels
+        targets.append(iou.argmax(axis=1))
+        overlaps.append(iou.max(axis=1))
+    return np.concatenate(targets), np.concatenate(overlaps)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from wheatedge.data.dataset import Sample
 from wheatedge.detections import Detections
+from wheatedge.errors import WheatedgeError
 from wheatedge.metrics.matching import match
 
 
@@ -24,6 +25,8 @@ class Tally:
     def of(
         cls, detections: Sequence[Detections], samples: Sequence[Sample], thresholds: np.ndarray
     ) -> Tally:
+        if not samples:
+            raise WheatedgeError("There are no images to score.")
         # Compared as float32, as `Detections.above` compares them.
         cuts = thresholds.astype(np.float32)
         counted, hits = [], []

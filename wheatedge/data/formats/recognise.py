@@ -43,8 +43,14 @@ def read_labels(path: Path) -> Listing:
     root = path if path.is_dir() else path.parent
     folder = DataFolder(root.parent if fold(root.name) in _LABEL_FOLDERS else root)
     problems = Problems()
-    if path.is_dir():
-        return _read_folder(path, folder, problems)
+    listing = (_read_folder if path.is_dir() else _read_file)(path, folder, problems)
+    for images in folder.unlisted_images(entry.path for entry in listing.entries).values():
+        for image in images:
+            problems.add("unlabelled_images", str(image))
+    return listing
+
+
+def _read_file(path: Path, folder: DataFolder, problems: Problems) -> Listing:
     for candidate in (*_WHOLE_SET_FORMATS, _VOC):
         if path.suffix.lower() in candidate.suffixes:
             return candidate.read([path], folder, problems)

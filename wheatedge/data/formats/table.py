@@ -87,13 +87,8 @@ def _empty_images(entries: list[Entry], folder: DataFolder, problems: Problems) 
     for entry in entries:
         if entry.path:
             listed[entry.path.parent].append(entry)
-    known = {entry.path for entry in entries}
-    unlisted = defaultdict(list)
-    for path in folder.images:
-        if path not in known and path.parent in listed:
-            unlisted[path.parent].append(path)
     empty = []
-    for parent, paths in unlisted.items():
+    for parent, paths in folder.unlisted_images(entry.path for entry in entries).items():
         if len(paths) <= len(listed[parent]):
             splits = {entry.split for entry in listed[parent]}
             split = splits.pop() if len(splits) == 1 else "train"

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -80,9 +81,25 @@ def _locate(written: object, bases: list[Path]) -> Path | None:
         if parts in tails and len(parts) == 1 and split_named(str(path.parent)):
             break  # A bare `images` is not the lost `valid/images`.
         for base in bases:
-            if base.joinpath(*parts).exists():
-                return Path(os.path.normpath(base.joinpath(*parts)))
+            if found := _follow(base, parts):
+                return Path(os.path.normpath(found))
     return None
+
+
+def _follow(path: Path, parts: Sequence[str]) -> Path | None:
+    """Descend as Windows does, in any letter case."""
+    for part in parts:
+        if (path / part).exists():
+            path /= part
+        elif alike := _names_in(path).get(fold(part)):
+            path = alike
+        else:
+            return None
+    return path
+
+
+def _names_in(folder: Path) -> dict[str, Path]:
+    return {fold(path.name): path for path in folder.iterdir()} if folder.is_dir() else {}
 
 
 def _class_names(file: Path, config: dict[str, Any]) -> list[str]:
