@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wheatedge.cli import count, download, evaluate, export, inspect
+from wheatedge.cli import count, download, evaluate, export, inspect, train
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ bench = typer.Typer(help="Time wheatedge, and race it against peers.", no_args_i
 app.add_typer(bench, name="bench")
 app.command()(inspect.inspect)
 app.command()(download.download)
+app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(count.count)
 app.command()(export.export)

@@ -35,6 +35,12 @@ class WHDETR(nn.Module):
         self.dense = selector(width, classes)
         self.decoder = Decoder(architecture, classes)
 
+    def class_weights(self) -> list[str]:
+        """The names of the weights that have one row for each class."""
+        return [
+            name for name in self.state_dict() if ".score." in name or ".noised_labels." in name
+        ]
+
     def forward(
         self, images: Tensor, queries: int | None = None, noised: NoisedQueries | None = None
     ) -> Outputs:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wheatedge.model.blocks import ConvNorm, as_tokens, residual_mlp
+from wheatedge.model.blocks import ConvNorm, as_tokens, residual_mlp, zeroed_linear
 from wheatedge.model.boxes import refine
 
 P3_STRIDE = 8
@@ -31,7 +31,7 @@ class Selection(NamedTuple):
     embeddings: Tensor  # (batch, queries, width)
     guesses: Guesses
     dense: Guesses | None
-    """A guess at every cell of P3, where the selector makes one."""
+    """A guess at every cell of P3, where the selector makes one for training."""
 
 
 def cell_anchors(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
@@ -49,6 +49,12 @@ def _rows(tokens: Tensor, indices: Tensor) -> Tensor:
     return tokens.gather(1, indices[..., None].expand(-1, -1, tokens.shape[-1]))
 
 
+def _score_head(width: int, classes: int) -> nn.Linear:
+    head = nn.Linear(width, classes)
+    nn.init.constant_(head.bias, _PRIOR_LOGIT)
+    return head
+
+
 class PeakSelector(nn.Module):
     """A dense head on P3, whose 3x3 local maxima become the queries."""
 
@@ -57,29 +63,25 @@ class PeakSelector(nn.Module):
         self.tower = nn.Sequential(
             ConvNorm(width, width, 3, groups=width, activate=False), ConvNorm(width, width)
         )
-        self.head = nn.Conv2d(width, 4 + classes, 1)
-        nn.init.normal_(self.head.weight, std=0.01)
-        self.head.bias = nn.Parameter(torch.tensor([0.0] * 4 + [_PRIOR_LOGIT] * classes))
+        self.score = _score_head(width, classes)
+        self.box = zeroed_linear(width, 4)
         self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
 
     def forward(self, pyramid: list[Tensor], queries: int) -> Selection:
-        features = self.tower(pyramid[0])
-        output = self.head(features).float()
-        heat = output[:, 4:].detach().amax(1, keepdim=True)
+        rows, columns = pyramid[0].shape[-2:]
+        tokens = as_tokens(self.tower(pyramid[0]))
+        logits = self.score(tokens).float()
+        heat = logits.detach().amax(-1).reshape(-1, 1, rows, columns)
         is_shoulder = heat < functional.max_pool2d(heat, 3, 1, 1)
         chosen = _best((heat - _SHOULDER_PENALTY * is_shoulder).flatten(1), queries)
 
-        anchors = cell_anchors(heat.shape[2], heat.shape[3], P3_STRIDE, heat.device)
-        cells = as_tokens(output)
+        anchors = cell_anchors(rows, columns, P3_STRIDE, heat.device)
+        features = _rows(tokens, chosen)
         return Selection(
-            self.embed(_rows(as_tokens(features), chosen)),
-            _decode(_rows(cells, chosen), anchors[chosen]),
-            _decode(cells, anchors),
+            self.embed(features),
+            Guesses(_rows(logits, chosen), refine(anchors[chosen], self.box(features))),
+            Guesses(logits, refine(anchors, self.box(tokens))) if self.training else None,
         )
-
-
-def _decode(cells: Tensor, anchors: Tensor) -> Guesses:
-    return Guesses(cells[..., 4:], refine(anchors, cells[..., :4]))
 
 
 class TokenSelector(nn.Module):
@@ -88,8 +90,7 @@ class TokenSelector(nn.Module):
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
         self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
-        self.score = nn.Linear(width, classes)
-        nn.init.constant_(self.score.bias, _PRIOR_LOGIT)
+        self.score = _score_head(width, classes)
         self.box = residual_mlp(width, width, 4)
 
     def forward(self, pyramid: list[Tensor], queries: int) -> Selection:

@@ -1,0 +1,59 @@
+"""`wheatedge train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+
+def train(
+    data: Annotated[Path, Argument(help="A labelled folder or a label file.")],
+    out: Annotated[Path, Option(help="The run folder.")] = Path("runs/train"),
+    model: Annotated[
+        str, Option(help="wh-detr-n, wh-detr-s, wh-detr-l, or a .safetensors file to fine-tune.")
+    ] = "wh-detr-n",
+    size: Annotated[int | None, Option(help="The input's side in pixels. [default: 512]")] = None,
+    epochs: Annotated[int | None, Option(help="[default: 50, more for a small set]")] = None,
+    minutes: Annotated[float | None, Option(help="Fit the run into this time.")] = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    accumulate: Annotated[int | None, Option(help="Batches to one optimiser step.")] = None,
+    patience: Annotated[int | None, Option(help="Stop after this many worse validations.")] = None,
+    seed: int | None = None,
+    pretrained: Annotated[bool | None, Option(help="Start from an ImageNet backbone.")] = None,
+    recipe: Annotated[str | None, Option(help="An augmentation recipe, or a TOML file.")] = None,
+    augment: Annotated[list[str] | None, Option(help="field=value, to change the recipe.")] = None,
+    protocol: Annotated[str | None, Option(help="wh-detr-paper or bboxcut-paper.")] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", help="field=value, for any other training setting.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
+) -> None:
+    """Train a detector on labelled photos."""
+    from wheatedge.options import parse_override
+    from wheatedge.training.settings import Settings
+
+    other = dict(map(parse_override, changes or ()))
+    Settings().changed(**other)  # A slip is then reported before torch has loaded.
+
+    from wheatedge.training.train import train as run
+
+    options = {
+        "size": size,
+        "epochs": epochs,
+        "minutes": minutes,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "accumulate": accumulate,
+        "patience": patience,
+        "seed": seed,
+        "pretrained": pretrained,
+        "recipe": recipe,
+        "augment": augment,
+        **other,
+    }
+    typer.echo(
+        run(data, out, model, protocol=protocol, resume=resume, overwrite=overwrite, **options)
+    )

@@ -1,0 +1,28 @@
+"""The checkpoint from which a run resumes."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import CheckpointIO
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.files import replacing
+
+
+class SafeCheckpointIO(CheckpointIO):
+    """A kill in the middle of a save leaves the last checkpoint whole, and loading runs no code."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        with replacing(Path(path)) as temporary:
+            torch.save(checkpoint, temporary)
+
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
+        try:
+            return torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            raise WheatedgeError(f"{path} is damaged: start again with --overwrite.") from error
+
+    def remove_checkpoint(self, path: Any) -> None:
+        Path(path).unlink()

@@ -1,0 +1,42 @@
+"""Contrastive denoising: near copies of true boxes must be restored, and far ones rejected."""
+
+import torch
+
+from wheatedge.model.boxes import to_cxcywh, to_xyxy
+from wheatedge.model.decoder import NoisedQueries
+from wheatedge.training.matching import Pairs
+from wheatedge.training.targets import Targets
+
+_LABEL_NOISE = 0.25
+
+
+def noise(targets: Targets, classes: int, copies: int, seed: int) -> NoisedQueries:
+    """Groups of [a near copy of each box, a far copy of each], with about `copies` near ones.
+
+    Padding slots hold tiny boxes in a corner, which are simply more negatives.
+    """
+    device = targets.labels.device
+    random = torch.Generator(device).manual_seed(seed)
+    batch, most = targets.labels.shape
+    shape = (batch, max(1, copies // most), 2, most)
+
+    def uniform(*tail: int) -> torch.Tensor:
+        return torch.rand(*shape, *tail, generator=random, device=device)
+
+    boxes = targets.boxes_cxcywh[:, None, None]
+    is_far = torch.arange(2, device=device)[:, None, None]
+    reach = (uniform(4) + is_far) * (uniform(4) - 0.5).sign()
+    noised = to_cxcywh(to_xyxy(boxes) + 0.5 * reach * boxes[..., [2, 3, 2, 3]])
+    noised[..., 2:] = noised[..., 2:].abs().clamp(min=1.0)
+    labels = torch.where(
+        uniform() < _LABEL_NOISE, (uniform() * classes).long(), targets.labels[:, None, None]
+    )
+    return NoisedQueries(labels.flatten(1), noised.flatten(1, 3), 2 * most)
+
+
+def near_copies(targets: Targets, layers: int, groups: int) -> Pairs:
+    """The assignment of noised queries, which is known without matching."""
+    batch, most = targets.valid.shape
+    chosen = targets.valid[None, :, None].expand(layers, batch, groups, most)
+    layer, image, group, truth = chosen.nonzero(as_tuple=True)
+    return Pairs(layer, image, 2 * most * group + truth, truth)

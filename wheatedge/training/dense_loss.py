@@ -1,0 +1,57 @@
+"""Supervision of every cell of P3, which teaches far faster than one match a box."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wheatedge.model.selection import P3_STRIDE, Guesses
+from wheatedge.training.box_loss import box_loss
+from wheatedge.training.settings import Settings, X
+from wheatedge.training.targets import Targets
+
+_SIGMAS_A_SIDE = X("sig", 7)
+_NEAR_CENTRE = X("near", 0.2)
+
+
+def gaussians(targets: Targets, rows: int, columns: int) -> Tensor:
+    """(batch, boxes, cells): a bell over each box that is exactly 1 at the cell nearest its centre."""
+
+    def along(axis: int, cells: int) -> Tensor:
+        boxes = targets.boxes_cxcywh
+        places = (torch.arange(cells, device=boxes.device) + 0.5) * P3_STRIDE
+        sigmas = boxes[..., axis + 2, None] / _SIGMAS_A_SIDE
+        spread = ((places - boxes[..., axis, None]) / sigmas).square()
+        # The floor keeps products clear of denormals, which are very slow on a CPU.
+        return (0.5 * (spread.amin(-1, keepdim=True) - spread)).clamp(min=-30).exp()
+
+    vertical = along(1, rows) * targets.valid[..., None]
+    return (vertical[..., None] * along(0, columns)[:, :, None]).flatten(2)
+
+
+def dense_losses(
+    dense: Guesses, targets: Targets, grid: tuple[int, int], settings: Settings
+) -> tuple[Tensor, Tensor]:
+    """The heat map's focal loss and the near-centre cells' box loss, summed over true boxes."""
+    heat, owner = gaussians(targets, *grid).max(1)
+    image, cell = (heat > _NEAR_CENTRE).nonzero(as_tuple=True)
+    truth, weight = owner[image, cell], heat[image, cell]
+    # Every box weighs the same, however many cells it covers.
+    totals = torch.zeros_like(targets.boxes_cxcywh[..., 0])
+    totals.index_put_((image, truth), weight, accumulate=True)
+    losses, iou = box_loss(
+        dense.boxes_cxcywh[image, cell], targets.boxes_cxcywh[image, truth], settings
+    )
+    boxes = (losses * weight / totals[image, truth]).sum()
+
+    logits = dense.logits
+    wanted = torch.zeros_like(logits)
+    wanted.scatter_(2, targets.labels.gather(1, owner)[..., None], heat[..., None])
+    scores = logits.sigmoid()
+    if X("qfl", 0):
+        focal = (wanted - scores).square() * functional.binary_cross_entropy_with_logits(
+            logits, wanted, reduction="none"
+        )
+        return X("qfl", 0) * focal.sum(), boxes
+    at_centre = (1 - scores).square() * functional.logsigmoid(logits)
+    elsewhere = (1 - wanted) ** 4 * scores.square() * functional.logsigmoid(-logits)
+    return -torch.where(wanted == 1, at_centre, elsewhere).sum(), boxes

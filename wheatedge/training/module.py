@@ -1,0 +1,141 @@
+"""One training step, as Lightning runs it."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import lightning
+import torch
+from torch import Tensor
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.loader.batch import Batch
+from wheatedge.loader.loader import Loader
+from wheatedge.model.network import WHDETR
+from wheatedge.model.selection import P3_STRIDE
+from wheatedge.training.average import WeightAverage
+from wheatedge.training.denoising import noise
+from wheatedge.training.job import Job
+from wheatedge.training.loss import losses
+from wheatedge.training.optimizer import make_optimizer
+from wheatedge.training.schedule import RunState, rate_factor
+from wheatedge.training.settings import X
+from wheatedge.training.survey import boxes_per_pixel
+from wheatedge.training.targets import Targets
+
+_MAX_GRADIENT_NORM = 1.0
+_FEWEST_QUERIES, _QUERIES_TO_A_BOX = 32, X("qb", 1.7)
+# Float16's loss scale overflows on purpose a few times in a row at the start.
+_MAX_SKIPPED_STEPS = 30
+
+
+class Learner(lightning.LightningModule):
+    average: WeightAverage
+
+    def __init__(self, model: WHDETR, job: Job) -> None:
+        super().__init__()
+        self.model = model.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.job, self.state = job, RunState()
+        self._density = boxes_per_pixel(job.training, job.info)
+        self._saved_average: dict[str, Tensor] | None = None
+        self._skipped_steps = 0
+        model.backbone.stages[: job.settings.frozen_stages].eval().requires_grad_(False)
+        model.decoder.noised_labels.requires_grad_(job.settings.denoising > 0)
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # A fused step unscales float16 gradients itself, too late for clipping.
+        fused = self.trainer.precision != "16-mixed"
+        return make_optimizer(self.model, self.job.settings, fused)
+
+    def train_dataloader(self) -> "_Epochs":
+        settings = self.job.settings
+        loader = Loader(
+            self.job.training,
+            split=None,
+            size=settings.crop_size(0),
+            scale=self.job.info.source_scale,
+            batch_size=settings.batch_size,
+            recipe=self.job.recipe,
+            seed=settings.seed,
+            device=self.device,
+            # On a CPU the cores belong to torch, and one thread keeps well ahead of it.
+            threads=1 if self.device.type == "cpu" else None,
+            rank=self.global_rank,
+            world_size=self.trainer.world_size,
+        )
+        return _Epochs(loader, self)
+
+    def transfer_batch_to_device(self, batch: Batch, *_: Any, **__: Any) -> Batch:
+        return batch  # The loader made it there.
+
+    def on_train_start(self) -> None:
+        self.average = WeightAverage(self.model, self.job.settings.ema_share)
+        if self._saved_average is not None:
+            self.average.model.load_state_dict(self._saved_average)
+
+    def training_step(self, batch: Batch, *_: Any) -> dict[str, Tensor]:
+        settings, (height, width) = self.job.settings, batch.images.shape[-2:]
+        targets = Targets.pad(batch.boxes_xyxy, batch.labels, self.device)
+        noised = None
+        if settings.denoising:
+            seed = hash((settings.seed, self.state.batches, self.global_rank))
+            noised = noise(targets, len(self.job.info.class_names), settings.denoising, seed)
+        outputs = self.model(batch.images, self._queries(height * width), noised)
+        with torch.autocast(self.device.type, enabled=False):
+            parts = losses(outputs, targets, (height // P3_STRIDE, width // P3_STRIDE), settings)
+        stacked = torch.stack(parts)
+        return {"loss": stacked.sum(), "parts": stacked.detach()}
+
+    def _queries(self, pixels: int) -> int:
+        """Peaks are well spread, so a crop needs few more of them than it has boxes."""
+        most = self.model.architecture.queries
+        if self.model.architecture.selection == "tokens":
+            return most
+        wanted = math.ceil(_QUERIES_TO_A_BOX * self._density * pixels)
+        return min(most, max(_FEWEST_QUERIES, wanted))
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        factor = rate_factor(self.job.settings, self.state)
+        for group in optimizer.param_groups:
+            group["lr"] = factor * group["peak_lr"]
+        weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+        # Gradients are already averaged over processes, so all of them decide alike.
+        if torch.nn.utils.clip_grad_norm_(weights, _MAX_GRADIENT_NORM, foreach=True).isfinite():
+            self._skipped_steps = 0
+            return
+        optimizer.zero_grad()
+        self._skipped_steps += 1
+        if self._skipped_steps > _MAX_SKIPPED_STEPS:
+            raise diverged()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["run_state"] = asdict(self.state)
+        checkpoint["average"] = self.average.model.state_dict()
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.state = RunState(**checkpoint["run_state"])
+        self._saved_average = checkpoint["average"]
+
+
+def diverged() -> WheatedgeError:
+    return WheatedgeError(
+        "The loss turned NaN, so training stopped and kept any earlier model: "
+        "start again with a lower --learning-rate."
+    )
+
+
+class _Epochs:
+    """Points the loader at the run's own epoch, as late as Lightning allows."""
+
+    def __init__(self, loader: Loader, learner: Learner) -> None:
+        self._loader, self._learner = loader, learner
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __iter__(self) -> Iterator[Batch]:
+        state = self._learner.state
+        self._loader.size = self._learner.job.settings.crop_size(state.progress)
+        self._loader.seek(state.epochs)
+        yield from self._loader

@@ -1,0 +1,43 @@
+"""One bar for the whole run, whether epochs or minutes measure it."""
+
+from typing import Any
+
+import lightning
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+from wheatedge.training.module import Learner
+
+
+class ProgressDisplay(lightning.Callback):
+    def __init__(self, learner: Learner, console: Console) -> None:
+        self._learner = learner
+        self._bar = Progress(
+            *Progress.get_default_columns(),
+            TimeElapsedColumn(),
+            console=console,
+            refresh_per_second=2,
+        )
+        self._task = self._bar.add_task("starting", total=1)
+
+    def on_train_start(self, *_: Any) -> None:
+        self._bar.start()
+
+    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+        state = self._learner.state
+        self._bar.update(
+            self._task, completed=state.progress, description=f"epoch {state.epochs + 1}"
+        )
+
+    def on_train_epoch_end(self, *_: Any) -> None:
+        row = self._learner.state.history[-1]
+        if "ap50" in row:
+            self._bar.console.print(
+                "epoch {epoch}, {seconds:.0f} s: loss {loss:.2f}, val AP50 {ap50:.3f}, "
+                "ADA {ada:.3f}, count error {count_mae:.2f}".format(**row)
+            )
+
+    def teardown(self, *_: Any, **__: Any) -> None:
+        self._bar.stop()
+
+    on_exception = teardown

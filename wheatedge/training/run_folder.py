@@ -1,0 +1,124 @@
+"""The folder in which a run explains itself."""
+
+import csv
+import json
+import platform
+import shutil
+import zlib
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from torch.utils.tensorboard import SummaryWriter
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.files import refuse_existing, replacing, write_text
+from wheatedge.metrics.scores import score_by_domain
+from wheatedge.model.file import save_model
+from wheatedge.model.network import WHDETR
+from wheatedge.training import plots
+from wheatedge.training.job import Job
+from wheatedge.training.validation import Validation
+
+_VERSIONED = ("wheatedge", "torch", "lightning", "timm", "numba", "numpy")
+_SCORE_COLUMNS = ("ap50", "ap", "ada", "count_mae", "threshold")
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model = path / "model.safetensors"
+        self.checkpoint = path / "checkpoint.pt"
+        self._settings = path / "settings.json"
+        self._board: SummaryWriter | None = None
+
+    def check_usable(self, resume: bool, overwrite: bool) -> None:
+        if resume and overwrite:
+            raise WheatedgeError("Give --resume or --overwrite, not both.")
+        if resume and not self._settings.exists():
+            raise WheatedgeError(f"{self.path} holds no run to resume.")
+        if resume and json.loads(self._settings.read_bytes())["finished"]:
+            raise WheatedgeError(f"The run in {self.path} is finished: fine-tune {self.model}.")
+        if not resume and not overwrite and self.checkpoint.exists():
+            raise WheatedgeError(
+                f"{self.path} holds an unfinished run: --resume or --overwrite it."
+            )
+        refuse_existing(self.model, resume or overwrite)
+
+    def check_same(self, job: Job) -> None:
+        """A run goes on only as it began."""
+        saved, given = json.loads(self._settings.read_bytes()), _decisions(job)
+        for part, now in json.loads(json.dumps(given)).items():
+            for name in now:
+                if now[name] != saved[part].get(name):
+                    raise WheatedgeError(
+                        f"Resume with the run's own data and options: its {part} had "
+                        f"{name}={saved[part].get(name)}, not {now[name]}."
+                    )
+
+    def begin(self, job: Job, resumed: bool) -> None:
+        if not resumed:
+            # An earlier model stays until this run has one of its own to put there.
+            self.checkpoint.unlink(missing_ok=True)
+            shutil.rmtree(self.path / "tensorboard", ignore_errors=True)
+        for left_by_a_kill in self.path.glob(".*.partial.*"):
+            left_by_a_kill.unlink()
+        versions = {"python": platform.python_version(), **{n: version(n) for n in _VERSIONED}}
+        self._record = {**_decisions(job), "versions": versions, "finished": False}
+        write_text(self._settings, json.dumps(self._record, indent=2))
+        self._board = SummaryWriter(str(self.path / "tensorboard"))
+
+    def log(self, history: list[dict[str, float]]) -> None:
+        """Record the epoch that has just ended."""
+        latest = history[-1]
+        with (
+            replacing(self.path / "metrics.csv") as temporary,
+            temporary.open("w", newline="") as file,
+        ):
+            writer = csv.DictWriter(file, list(dict.fromkeys([*latest, *_SCORE_COLUMNS])))
+            writer.writeheader()
+            writer.writerows(history)
+        if self._board is not None:
+            for name, value in latest.items():
+                self._board.add_scalar(name, value, latest["batches"])
+        if "ap50" in latest:
+            plots.curves(history, self.path / "curves.png")
+
+    def keep_best(self, model: WHDETR, best: Validation, job: Job) -> None:
+        save_model(model, best.info, self.model)
+        samples, threshold = job.validation.samples, best.info.threshold
+        domains = score_by_domain(best.detections, samples, threshold)
+        scores = {
+            **asdict(best.scores),
+            "threshold": threshold,
+            "domains": {name: asdict(scores) for name, scores in domains.items()},
+        }
+        write_text(self.path / "validation.json", json.dumps(scores, indent=2))
+        plots.precision_recall(best, samples, self.path / "precision_recall.png")
+        plots.worst_images(best, samples, self.path / "worst.jpg")
+
+    def close(self, finished: bool) -> None:
+        if self._board is None:
+            return
+        self._board.close()
+        if finished:
+            write_text(self._settings, json.dumps({**self._record, "finished": True}, indent=2))
+            self.checkpoint.unlink(missing_ok=True)
+
+
+def _decisions(job: Job) -> dict[str, dict[str, Any]]:
+    checksum = 0
+    for sample in (*job.training.samples, *job.validation.samples):
+        checksum = zlib.crc32(sample.boxes_xyxy.tobytes() + sample.labels.tobytes(), checksum)
+    return {
+        "model": {"start": job.start, "pretrained": job.pretrained},
+        "data": {
+            "train_images": len(job.training),
+            "val_images": len(job.validation),
+            "class_names": job.info.class_names,
+            "labels_checksum": checksum,
+        },
+        "settings": asdict(job.settings),
+        "recipe": asdict(job.recipe),
+    }

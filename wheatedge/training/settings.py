@@ -1,0 +1,119 @@
+"""Everything that decides a training run, as plain data."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.model.architecture import SIZE_MULTIPLE, Architecture, check_size
+from wheatedge.options import Options, one_of, whole, within
+
+
+def X(name, default):
+    return eval(os.environ.get("X_" + name, repr(default)))
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    """The defaults are those of `wh-detr-n` from pretrained weights on a CPU."""
+
+    size: int = whole(512, 1, 10**6)
+    epochs: int | None = whole(None, 1, 10**6)
+    minutes: float | None = within(None, 0.001, 10**6)
+    seed: int = whole(0, 0, 2**31 - 1)
+
+    crop: tuple[float, float] = within((0.625, 0.625), 0.1, 1)
+    """The side of a training crop as a share of `size`, in the first and in the last epoch."""
+    batch_size: int = whole(6, 1, 4096)
+    """For each process."""
+    accumulate: int = whole(1, 1, 4096)
+    """Batches to one optimiser step."""
+    frozen_stages: int = whole(0, 0, 5)
+    """How many of the backbone's stem and four stages keep their weights."""
+    precision: str = one_of("auto", ("auto", "32-true", "bf16-mixed", "16-mixed"))
+
+    optimizer: str = one_of("muon", ("muon", "adamw", "adam"))
+    learning_rate: float = within(0.002, 0, 10)
+    backbone_rate: float = within(1.0, 0, 10)
+    """The backbone's learning rate, as a share of the rest's."""
+    weight_decay: float = within(0.02, 0, 10)
+    schedule: str = one_of("trapezoid", ("trapezoid", "cosine", "plateau"))
+    ema_share: float = within(0.05)
+    """The saved weights average about this last share of the steps so far; 0 saves the latest."""
+
+    score_loss: str = one_of("matchability", ("matchability", "varifocal"))
+    eiou_weight: float = within(1.0, 0, 100)
+    eiou_alpha: float = within(1.0, 0, 100)
+    eiou_beta: float = within(1.0, 0, 100)
+    denoising: int = whole(0, 0, 10_000)
+    """About how many noised copies of true boxes each image must restore."""
+
+    validate_every: int | None = whole(None, 1, 10**6)
+    """In epochs. None keeps validation to a small share of the time."""
+    patience: int | None = whole(None, 1, 10**6)
+    """Stop after this many validations without a better model."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_size(self.size)
+        if self.epochs and self.minutes:
+            raise WheatedgeError("Give --epochs or --minutes, not both.")
+
+    def crop_size(self, progress: float) -> int:
+        first, last = self.crop
+        side = self.size * (first + (last - first) * progress)
+        return SIZE_MULTIPLE * max(4, round(side / SIZE_MULTIPLE))
+
+
+_WHOLE_IMAGES = {"crop": (1.0, 1.0), "frozen_stages": 0}
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "wh-detr-paper": {
+        **_WHOLE_IMAGES,
+        "recipe": "wh-detr",
+        "pretrained": False,
+        "size": 1024,
+        "epochs": 100,
+        "batch_size": 8,
+        "optimizer": "adam",
+        "learning_rate": 1e-4,
+        "backbone_rate": 1.0,
+        "weight_decay": 0.0,
+        "schedule": "cosine",
+    },
+    "bboxcut-paper": {
+        **_WHOLE_IMAGES,
+        "recipe": "bboxcut",
+        "size": 1024,
+        "epochs": 300,
+        "batch_size": 16,
+        "optimizer": "adam",
+        "learning_rate": 1e-5,
+        "backbone_rate": 1.0,
+        "weight_decay": 1e-4,
+        "schedule": "plateau",
+        "validate_every": 1,
+        "patience": 10,
+    },
+}
+
+
+def suited_to(architecture: Architecture, pretrained: bool, gpu: bool) -> dict[str, Any]:
+    """Where the defaults should differ for this model, start and machine."""
+    changes: dict[str, Any] = {}
+    if gpu:
+        changes |= {**_WHOLE_IMAGES, "batch_size": 16}
+    if not pretrained:
+        changes |= {"frozen_stages": 0, "backbone_rate": 1.0}
+    if architecture.selection == "tokens":
+        # RT-DETR's own loss and optimiser.
+        changes |= {
+            "score_loss": "varifocal",
+            "denoising": 100,
+            "optimizer": "adamw",
+            "learning_rate": 2e-4,
+            "backbone_rate": 0.1 if pretrained else 1.0,
+            "batch_size": 8 if gpu else 2,
+        }
+    return changes

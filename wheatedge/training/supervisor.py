@@ -1,0 +1,110 @@
+"""What happens between steps: pacing, averaging, validation, checkpoints and stopping."""
+
+from typing import Any
+
+import lightning
+import torch
+
+from wheatedge.training.loss import Losses
+from wheatedge.training.module import Learner, diverged
+from wheatedge.training.run_folder import RunFolder
+from wheatedge.training.schedule import Clock, advance_by_clock
+from wheatedge.training.validation import validate
+
+_CHECKPOINT_SECONDS = 30
+# Until a validation has been timed: inference costs about this share of training on a pixel.
+_INFERENCE_SHARE, _PLOT_SECONDS = 0.5, 2.0
+
+
+class Supervisor(lightning.Callback):
+    def __init__(self, learner: Learner, folder: RunFolder, clock: Clock) -> None:
+        self._learner, self._folder, self._clock = learner, folder, clock
+        self._settings = learner.job.settings
+        self._validation_seconds: float | None = None
+
+    def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
+        self._clock.add(self._learner.state.seconds)
+        if trainer.is_global_zero:
+            self._folder.begin(self._learner.job, resumed=self._learner.state.epochs > 0)
+        self._paced_at = self._saved_at = self._clock()
+
+    def on_train_epoch_start(self, *_: Any) -> None:
+        self._losses: list[torch.Tensor] = []
+        self._waited = 0.0
+        self._began_at = self._stepped_at = self._clock()
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        self._step_began_at = self._clock()
+        self._waited += self._step_began_at - self._stepped_at
+
+    def on_train_batch_end(
+        self, trainer: lightning.Trainer, _: Any, outputs: Any, batch: Any, *__: Any
+    ) -> None:  # type: ignore[override]
+        state, settings = self._learner.state, self._settings
+        state.batches += 1
+        self._losses.append(outputs["parts"])
+        self._learner.average.update(state.batches)
+        now = self._clock()
+        if settings.minutes:
+            reserve = self._reserve((now - self._step_began_at) / (batch.images.numel() / 3))
+            progress = advance_by_clock(
+                state.progress, now - self._paced_at, now, settings.minutes, reserve
+            )
+            state.progress, self._paced_at = trainer.strategy.broadcast(progress), now
+        else:
+            state.progress = state.batches / (trainer.num_training_batches * (settings.epochs or 1))
+        trainer.should_stop = state.progress >= 1
+        self._stepped_at = self._clock()
+
+    def _reserve(self, seconds_a_pixel: float) -> float:
+        """The time to keep back for the last validation."""
+        if self._validation_seconds is not None:
+            return self._validation_seconds
+        job = self._learner.job
+        width, height = job.info.source_size
+        pixels = len(job.validation) * width * height * job.info.source_scale**2
+        return _INFERENCE_SHARE * seconds_a_pixel * pixels + _PLOT_SECONDS
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, _: Any) -> None:
+        state, now = self._learner.state, self._clock()
+        if not trainer.strategy.reduce_boolean_decision(self._learner.average.is_finite()):
+            raise diverged()
+        state.epochs += 1
+        means = torch.stack(self._losses).nanmean(0).tolist()
+        state.history.append(
+            {
+                "epoch": state.epochs,
+                "batches": state.batches,
+                "seconds": now,
+                "learning_rate": max(group["lr"] for group in trainer.optimizers[0].param_groups),
+                "data_wait_share": self._waited / (now - self._began_at),
+                "loss": sum(means),
+                **{f"loss_{name}": mean for name, mean in zip(Losses._fields, means, strict=True)},
+            }
+        )
+        validated = trainer.should_stop or state.epochs % (self._settings.validate_every or 1) == 0
+        if validated:
+            self._validate(trainer)
+            self._validation_seconds = self._clock() - now
+        if trainer.is_global_zero:
+            self._folder.log(state.history)
+        due = trainer.strategy.broadcast(now - self._saved_at > _CHECKPOINT_SECONDS)
+        if (validated or due) and not trainer.should_stop:
+            state.seconds = self._saved_at = self._clock()
+            trainer.save_checkpoint(self._folder.checkpoint, weights_only=False)
+
+    def _validate(self, trainer: lightning.Trainer) -> None:
+        learner, state = self._learner, self._learner.state
+        result = validate(learner.average.model, learner.job)
+        scores = result.scores
+        state.history[-1] |= {
+            "ap50": scores.ap50,
+            "ap": scores.ap,
+            "ada": scores.ada,
+            "count_mae": scores.count_mae,
+            "threshold": result.info.threshold,
+        }
+        if state.record_validation(result.fitness) and trainer.is_global_zero:
+            self._folder.keep_best(learner.average.model, result, learner.job)
+        if self._settings.patience and state.stale_validations >= self._settings.patience:
+            trainer.should_stop = True
