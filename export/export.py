@@ -1,18 +1,61 @@
-"""Write a model as ONNX."""
+"""Write a model as ONNX, at the precision asked for, unless that costs too much accuracy."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from wheatedge.export.trace import trace
-from wheatedge.model.architecture import PRESETS
-from wheatedge.model.file import load_model, untrained_model
+from wheatedge.errors import WheatedgeError
+from wheatedge.export.accuracy import MAX_AP50_LOSS, check_counts, check_scores
+from wheatedge.export.field_data import FieldData
+from wheatedge.export.precision import check_choices, convert
+from wheatedge.export.source import load_source
+from wheatedge.files import refuse_existing
+from wheatedge.model_info import ModelInfo
 
 
 def export_model(
-    model: str,
+    model: str | Path,
     out: Path,
+    *,
     size: int | None = None,
     queries: int | None = None,
     decoder_layers: int | None = None,
-) -> None:
-    source = untrained_model(model, size or 512) if model in PRESETS else load_model(Path(model))
-    trace(*source, size, queries, decoder_layers).save(out)
+    precision: str = "fp32",
+    target: str = "cpu",
+    calibrate: Path | None = None,
+    max_loss: float = MAX_AP50_LOSS,
+    overwrite: bool = False,
+    say: Callable[[str], object] = lambda _: None,
+) -> ModelInfo:
+    """`model` is a `.safetensors` or FP32 `.onnx` file, or a preset's name for random weights."""
+    check_choices([precision], target)
+    if not 0 <= max_loss <= 1:
+        raise WheatedgeError(f"--max-loss is a loss of AP50, from 0 to 1, not {max_loss}.")
+    if out.suffix.lower() != ".onnx":
+        raise WheatedgeError(f"An ONNX file's name must end in .onnx, and {out} does not.")
+    refuse_existing(out, overwrite)
+    if out.exists() and Path(model).exists() and out.samefile(model):
+        raise WheatedgeError(
+            f"{out} is the model itself, which would be lost: choose another --out."
+        )
+    data = FieldData.load(calibrate, say) if calibrate else None
+
+    source = load_source(model, size, queries, decoder_layers)
+    trained = source.model.info.trained
+    if precision == "int8" and trained and data is None:
+        raise WheatedgeError("INT8 is calibrated on real photos: name some with --calibrate DATA.")
+    result = convert(source.model, precision, target, data)
+    if data and trained and data.labelled:
+        threshold = check_scores(
+            source.open_original(), result.open(), data.labelled, max_loss, say
+        )
+        result = replace(result, info=replace(result.info, threshold=threshold))
+    elif data and trained:
+        check_counts(source.open_original(), result.open(), data.photos, say)
+    result.save(out)
+
+    kind = f"int8 for {target}" if precision == "int8" else precision
+    say(f"Wrote {out} ({kind}, {result.info.input_size} px, {out.stat().st_size / 1e6:.1f} MB).")
+    if not trained:
+        say("Its weights are random: it is marked untrained, and is good only for timing.")
+    return result.info

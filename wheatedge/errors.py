@@ -13,6 +13,7 @@ _EXTRA_OF_MODULE = {
     "torch": "train",
     "torchvision": "train",
     "nvidia": "dali",
+    "cuda": "pycuda",
     "pycuda": "pycuda",
     "tensorrt": "tensorrt",
     "tensorrt_rtx": "tensorrt-rtx",

@@ -22,6 +22,8 @@ class RawOutputs(NamedTuple):
 
 class Runtime(Protocol):
     info: ModelInfo
+    lanes: int
+    """How many threads can usefully call `run` at once."""
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         """Run on RGB images of shape (batch, input_size, input_size, 3)."""

@@ -37,6 +37,8 @@ def open_session(model: Path | bytes, threads: int | None = None) -> onnxruntime
 
 
 class OnnxRuntime:
+    lanes = 1
+
     def __init__(self, model: Path | bytes, threads: int | None = None) -> None:
         self._session = open_session(model, threads)
         metadata = self._session.get_modelmeta().custom_metadata_map

@@ -27,7 +27,7 @@ def open_runtime(path: str | Path, threads: int | None = None) -> Runtime:
         if path.suffix.lower() == ".engine":
             from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
 
-            return TensorRTRuntime(path)
+            return TensorRTRuntime.open(path)
 
         import torch
 

@@ -12,6 +12,8 @@ from wheatedge.model_info import ModelInfo
 class TorchRuntime:
     """Runs a copy of `model`, so training may go on with the original."""
 
+    lanes = 1
+
     def __init__(self, model: torch.nn.Module, info: ModelInfo) -> None:
         self.info = info
         self.device = next(model.parameters()).device

@@ -1,22 +1,117 @@
-"""`wheatedge export`."""
+"""`wheatedge export`, `build` and `deploy`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+Source = Annotated[
+    str,
+    typer.Argument(help="A .safetensors or .onnx file, or a preset's name for random weights."),
+]
+Size = Annotated[
+    int | None,
+    typer.Option(
+        help="The input's side, a multiple of 32. [default: the model's; 512 for a preset]"
+    ),
+]
+Target = Annotated[str, typer.Option(metavar="cpu|tensorrt", help="Where the model will run.")]
+Calibrate = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DATA",
+        help="Photos to calibrate INT8 on. With labels, they also measure the loss of accuracy "
+        "and choose the threshold again.",
+    ),
+]
+MaxLoss = Annotated[float, typer.Option(help="Refuse to lose more AP50 than this.")]
+MaxBatch = Annotated[int, typer.Option(help="The most images that the engine takes at once.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
+_PRECISIONS = "fp32|fp16|int8"
+
 
 def export(
-    model: str,
-    out: Annotated[Path, typer.Option()],
-    size: int | None = None,
-    queries: int | None = None,
-    decoder_layers: int | None = None,
-    overwrite: bool = False,
+    model: Source,
+    out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
+    size: Size = None,
+    queries: Annotated[int | None, typer.Option(help="The most heads found in one pass.")] = None,
+    decoder_layers: Annotated[int | None, typer.Option(help="Keep only this many.")] = None,
+    precision: Annotated[str, typer.Option(metavar=_PRECISIONS)] = "fp32",
+    target: Target = "cpu",
+    calibrate: Calibrate = None,
+    max_loss: MaxLoss = 0.01,
+    overwrite: Overwrite = False,
 ) -> None:
-    """Write a model as ONNX."""
+    """Write a model as ONNX, checked against the original, in FP32, FP16 or INT8."""
     from wheatedge.export.export import export_model
-    from wheatedge.files import refuse_existing
 
-    refuse_existing(out, overwrite)
-    export_model(model, out, size, queries, decoder_layers)
+    export_model(
+        model,
+        out,
+        size=size,
+        queries=queries,
+        decoder_layers=decoder_layers,
+        precision=precision,
+        target=target,
+        calibrate=calibrate,
+        max_loss=max_loss,
+        overwrite=overwrite,
+        say=typer.echo,
+    )
+
+
+def build(
+    model: Annotated[Path, typer.Argument(help="An .onnx file from `wheatedge export`.")],
+    out: Annotated[Path, typer.Option(help="The .engine file to write.")],
+    max_batch: MaxBatch = 1,
+    tuned_batch: Annotated[
+        int | None, typer.Option(help="The batch to be fastest at. [default: --max-batch]")
+    ] = None,
+    workspace_mib: Annotated[int, typer.Option(min=1, help="TensorRT's scratch memory.")] = 2048,
+    overwrite: Overwrite = False,
+) -> None:
+    """Build a TensorRT engine for this machine, and check it on the model's probe image."""
+    from wheatedge.export.build import build_engine
+
+    build_engine(
+        model,
+        out,
+        max_batch=max_batch,
+        tuned_batch=tuned_batch,
+        workspace_mib=workspace_mib,
+        overwrite=overwrite,
+        say=typer.echo,
+    )
+
+
+def deploy(
+    model: Source,
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the results. [default: MODEL-deployed]")
+    ] = None,
+    size: Size = None,
+    precision: Annotated[
+        str | None,
+        typer.Option(metavar=_PRECISIONS, help="[default: fp16 for tensorrt, fp32 for cpu]"),
+    ] = None,
+    target: Target = "tensorrt",
+    calibrate: Calibrate = None,
+    max_loss: MaxLoss = 0.01,
+    max_batch: MaxBatch = 1,
+    overwrite: Overwrite = False,
+) -> None:
+    """On the device: set the precision, build, check, time, and write a report."""
+    from wheatedge.bench.deploy import deploy_model
+
+    deploy_model(
+        model,
+        out or Path(f"{Path(model).stem}-deployed"),
+        size=size,
+        precision=precision,
+        target=target,
+        calibrate=calibrate,
+        max_loss=max_loss,
+        max_batch=max_batch,
+        overwrite=overwrite,
+        say=typer.echo,
+    )

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wheatedge.cli import count, download, evaluate, export, inspect, train
+from wheatedge.cli import count, doctor, download, evaluate, export, inspect, latency, train
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 
 app = typer.Typer(
@@ -22,6 +22,11 @@ app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(count.count)
 app.command()(export.export)
+app.command()(export.build)
+app.command()(export.deploy)
+app.command()(doctor.doctor)
+bench.command()(latency.latency)
+bench.command()(latency.compare)
 
 
 def main() -> None:

@@ -1,0 +1,81 @@
+"""What a timing was measured on. Everything here only reads."""
+
+import platform
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from wheatedge.export.runtime.gpu import find_gpu
+from wheatedge.export.runtime.onnx_runtime import usable_cores
+
+
+def describe_machine() -> dict[str, Any]:
+    gpu = find_gpu()
+    cpu = _match(r"^Model name:\s*(.+)", _output("lscpu")) or platform.machine()
+    return {
+        "cpu": cpu,
+        "cores": usable_cores(),
+        "gpu": gpu.name if gpu else None,
+        "system": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+        "jetson": describe_jetson(),
+    }
+
+
+def describe_jetson(root: Path = Path("/")) -> dict[str, Any] | None:
+    """None on any other machine. A fact that the board does not give is None."""
+    release = _text(root / "etc/nv_tegra_release")
+    if not release:
+        return None
+    linux = re.search(r"R(\d+) \(release\), REVISION: ([\d.]+)", release)
+    jetpack = _output("dpkg-query", "--show", "--showformat=${Version}", "nvidia-jetpack")
+    gpus = sorted(root.glob("sys/class/devfreq/*gpu*"))
+    cpu = root / "sys/devices/system/cpu/cpu0/cpufreq"
+    return {
+        "board": _text(root / "proc/device-tree/model").rstrip("\0") or None,
+        "jetpack": _match(r"([\d.]+)", jetpack),
+        "jetson_linux": ".".join(linux.groups()) if linux else None,
+        # By name, since the same number is another mode on another board.
+        "power_mode": _match(r"Power Mode: *(.+)", _output("nvpmodel", "-q")),
+        # Equal bounds mean that jetson_clocks has fixed the clock.
+        "gpu_mhz_range": _range(gpus[0], "{}_freq", 1e6) if gpus else None,
+        "cpu_mhz_range": _range(cpu, "scaling_{}_freq", 1e3),
+        # It answers only to root.
+        "jetson_clocks": _output("jetson_clocks", "--show") or None,
+    }
+
+
+def name_machine(machine: dict[str, Any], on_gpu: bool) -> str:
+    """The part of the machine that did the work, in a few words."""
+    jetson = machine["jetson"]
+    processor = machine["gpu"] if on_gpu else f"{machine['cpu']}, {machine['cores']} cores"
+    if jetson:
+        parts = jetson["board"], jetson["power_mode"], None if on_gpu else processor
+        return ", ".join(filter(None, parts)) or processor
+    return processor
+
+
+def _range(folder: Path, pattern: str, per_mhz: float) -> list[int] | None:
+    bounds = [_text(folder / pattern.format(end)) for end in ("min", "max")]
+    return [round(int(bound) / per_mhz) for bound in bounds] if all(bounds) else None
+
+
+def _match(pattern: str, text: str) -> str | None:
+    found = re.search(pattern, text, re.MULTILINE)
+    return found[1].strip() if found else None
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8").strip()
+    except OSError:
+        return ""
+
+
+def _output(*command: str) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return done.stdout.strip()

@@ -1,0 +1,93 @@
+"""Any ONNX graph to a TensorRT plan, through calls that TensorRT 10.3 and 11 share."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress, TaskID
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.export.runtime.gpu import TensorRT, find_gpu, find_tensorrt
+from wheatedge.files import replacing
+
+WORKSPACE_MIB = 2048
+"""A Jetson's GPU shares 8 GB with the system, and TensorRT's own default is all of it."""
+
+ShapeRange = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+
+
+def compile_plan(
+    onnx_bytes: bytes, shapes: Mapping[str, ShapeRange], workspace_mib: int = WORKSPACE_MIB
+) -> bytes:
+    """`shapes` holds the smallest, tuned-for and largest shape of each input that can vary."""
+    tensorrt = find_tensorrt()
+    api = tensorrt.api
+    builder = api.Builder(tensorrt.logger)
+    # Strongly typed, so precision comes from the graph: TensorRT 11 has no other way.
+    network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = api.OnnxParser(network, tensorrt.logger)
+    if not parser.parse(onnx_bytes):
+        reason = " ".join(parser.get_error(0).desc().split()).rstrip(".")
+        raise WheatedgeError(f"{tensorrt.name} could not read the graph: {reason}.")
+
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, workspace_mib << 20)
+    if shapes:
+        profile = builder.create_optimization_profile()
+        for name, shape_range in shapes.items():
+            profile.set_shape(name, *shape_range)
+        config.add_optimization_profile(profile)
+    cache_path = timing_cache_path(tensorrt)
+    cache = config.create_timing_cache(cache_path.read_bytes() if cache_path.is_file() else b"")
+    if cache is None or not config.set_timing_cache(cache, False):
+        cache = config.create_timing_cache(b"")
+        config.set_timing_cache(cache, False)
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        monitor = config.progress_monitor = _monitor(api, progress)
+        tensorrt.forget_errors()
+        plan = builder.build_serialized_network(network, config)
+    if monitor.interrupted:
+        raise KeyboardInterrupt
+    if plan is None:
+        raise tensorrt.failure("build the engine")
+    # A read-only home costs only the next build's time.
+    with suppress(OSError), replacing(cache_path) as temporary:
+        temporary.write_bytes(bytes(cache.serialize()))
+    return bytes(plan)
+
+
+def timing_cache_path(tensorrt: TensorRT) -> Path:
+    """One file for each GPU and TensorRT, shared by all models: many layers recur."""
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wheatedge"
+    machine = hashlib.sha256(f"{tensorrt.name} {find_gpu()}".encode()).hexdigest()[:16]
+    return folder / f"tensorrt-{machine}.timing"
+
+
+def _monitor(api: Any, progress: Progress) -> Any:
+    """Shows TensorRT's nested phases as bars."""
+    bars: dict[str, TaskID] = {}
+
+    class Monitor(api.IProgressMonitor):
+        interrupted = False
+
+        def phase_start(self, name: str, parent: str | None, steps: int) -> None:
+            bars[name] = progress.add_task(name, total=steps)
+
+        def step_complete(self, name: str, step: int) -> bool:
+            # TensorRT swallows exceptions, and stops only if it is told False.
+            try:
+                progress.update(bars[name], completed=step + 1)
+            except KeyboardInterrupt:
+                self.interrupted = True
+            return not self.interrupted
+
+        def phase_finish(self, name: str) -> None:
+            progress.remove_task(bars.pop(name))
+
+    return Monitor()

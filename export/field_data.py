@@ -1,0 +1,88 @@
+"""The user's photos, as export uses them: to calibrate INT8, and to measure what was lost."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheatedge.data.dataset import Dataset
+from wheatedge.data.folders import walk
+from wheatedge.data.images import IMAGE_SUFFIXES
+from wheatedge.data.load import load_dataset
+from wheatedge.export.runtime.base import RawOutputs, Runtime
+from wheatedge.export.runtime.probe import draw_tile, repeated
+from wheatedge.inference.detector import Detector
+from wheatedge.model_info import ModelInfo
+
+CALIBRATION_IMAGES = 64
+_MOST_SCORED = 1000
+_LABEL_SUFFIXES = {".csv", ".tsv", ".json", ".txt", ".xml", ".yaml", ".yml"}
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class FieldData:
+    photos: list[Path]
+    """For calibration."""
+    labelled: Dataset | None
+    """For scoring and choosing the threshold."""
+
+    @classmethod
+    def load(cls, path: Path, say: Callable[[str], object]) -> FieldData:
+        """From a labelled set in any format, or from a folder that holds photos alone."""
+        files = sorted(walk(path)) if path.is_dir() else []
+        photos = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+        if photos and not any(file.suffix.lower() in _LABEL_SUFFIXES for file in files):
+            return cls(_spread(photos, CALIBRATION_IMAGES), None)
+        dataset = load_dataset(path)
+        for note in dataset.notes:
+            say(note)
+        splits = {sample.split for sample in dataset.samples}
+        shown, scored = (
+            dataset.split(next(name for name in order if name in splits))
+            for order in (("train", "val", "test"), ("val", "train", "test"))
+        )
+        return cls(
+            [sample.path for sample in _spread(shown.samples, CALIBRATION_IMAGES)],
+            replace(scored, samples=tuple(_spread(scored.samples, _MOST_SCORED))),
+        )
+
+    def windows(self, runtime: Runtime, count: int) -> list[NDArray[np.uint8]]:
+        """One input of the network from each of `count` photos, cut and scaled as for counting."""
+        spy = _Spy(runtime)
+        detector = Detector(spy)
+        windows = []
+        for photo in _spread(self.photos, count):
+            detector(photo)
+            # A search for the scale comes first, so the later passes are at the right one.
+            windows.append(spy.inputs[3 * len(spy.inputs) // 4])
+            spy.inputs.clear()
+        return windows
+
+
+def drawn_windows(info: ModelInfo) -> list[NDArray[np.uint8]]:
+    """Enough to find what overflows FP16, and to time INT8, but not to calibrate it for use."""
+    return [repeated(draw_tile(info, seed), info.input_size) for seed in range(3)]
+
+
+def _spread(items: Sequence[Item], most: int) -> list[Item]:
+    """Evenly spaced, since neighbours in a listing tend to come from one site and one day."""
+    return [items[i * len(items) // min(most, len(items))] for i in range(min(most, len(items)))]
+
+
+class _Spy:
+    lanes = 1
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self.info, self.close = runtime, runtime.info, runtime.close
+        self.inputs: list[NDArray[np.uint8]] = []
+
+    def run(self, images: NDArray[np.uint8]) -> RawOutputs:
+        self.inputs.append(images)
+        return self._runtime.run(images)

@@ -1,0 +1,104 @@
+"""An ONNX graph, indexed for the walks that choose each node's precision."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import onnx
+from onnx import NodeProto, TensorProto, numpy_helper
+
+from wheatedge.export.runtime.base import INPUT_NAME
+from wheatedge.export.runtime.onnx_runtime import open_session
+
+_WEIGHTED = ("Conv", "Gemm", "MatMul")
+
+
+class Graph:
+    """Reads a copy of a model. A node is known by its first output's name."""
+
+    def __init__(self, proto: onnx.ModelProto) -> None:
+        self.proto = onnx.shape_inference.infer_shapes(proto)
+        graph = self.proto.graph
+        self.nodes = list(graph.node)
+        self.constants = {
+            tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer
+        }
+        self.producer = {name: node for node in self.nodes for name in node.output}
+        self.consumers: dict[str, list[NodeProto]] = defaultdict(list)
+        for node in self.nodes:
+            for name in node.input:
+                self.consumers[name].append(node)
+        self.floats = {name for name, value in self.constants.items() if value.dtype == np.float32}
+        self.floats |= {
+            value.name
+            for value in (*graph.value_info, *graph.output)
+            if value.type.tensor_type.elem_type == TensorProto.FLOAT
+        }
+
+    def has_weights(self, node: NodeProto) -> bool:
+        return node.op_type in _WEIGHTED and any(name in self.constants for name in node.input[:2])
+
+    def activated(self, node: NodeProto) -> str:
+        """The node's output, or that of the ReLU which alone reads it."""
+        readers = self.consumers[node.output[0]]
+        is_activated = [reader.op_type for reader in readers] == ["Relu"]
+        return (readers[0] if is_activated else node).output[0]
+
+    def geometry(self) -> set[str]:
+        """The nodes that compute boxes, scores, sampling places and the ranking of cells.
+
+        They are found from the graph's ends: back to the layers that predict them, and on from
+        there to the layers that read them. FP16 holds a coordinate near 1024 to half a pixel,
+        and rounds neighbouring scores into ties.
+        """
+        ends = [output.name for output in self.proto.graph.output]
+        ends += [node.input[1] for node in self.nodes if node.op_type == "GridSample"]
+        ends += [node.input[0] for node in self.nodes if node.op_type == "TopK"]
+        found: set[str] = set()
+        while ends:
+            name = ends.pop()
+            node = self.producer.get(name)
+            if node is not None and name in self.floats and node.output[0] not in found:
+                found.add(node.output[0])
+                if not self.has_weights(node):
+                    ends.extend(node.input)
+        for node in self.nodes:
+            sources = (self.producer.get(name) for name in node.input if name in self.floats)
+            follows = any(source is not None and source.output[0] in found for source in sources)
+            if follows and not self.has_weights(node):
+                found.add(node.output[0])
+        return found
+
+    def observe(
+        self, names: Iterable[str], images: Iterable[np.ndarray]
+    ) -> Iterator[dict[str, np.ndarray]]:
+        """The named tensors' values on each batch of images."""
+        names = list(names)
+        proto = self.rebuilt(self.nodes, self.constants)
+        del proto.graph.output[:]
+        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+        session = open_session(proto.SerializeToString())
+        for batch in images:
+            yield dict(zip(names, session.run(names, {INPUT_NAME: batch}), strict=True))
+
+    def rebuilt(self, nodes: list[NodeProto], constants: dict[str, np.ndarray]) -> onnx.ModelProto:
+        """A model with the same ends, from those of `nodes` and `constants` that they need."""
+        used = {output.name for output in self.proto.graph.output}
+        for node in reversed(nodes):
+            if not used.isdisjoint(node.output):
+                used.update(node.input)
+        nodes = [node for node in nodes if not used.isdisjoint(node.output)]
+        tensors = [numpy_helper.from_array(constants[n], n) for n in constants if n in used]
+        old = self.proto
+        graph = onnx.helper.make_graph(
+            nodes, old.graph.name, old.graph.input, old.graph.output, tensors
+        )
+        return onnx.helper.make_model(
+            graph, opset_imports=old.opset_import, ir_version=old.ir_version
+        )
+
+
+def rewired(node: NodeProto, inputs: Iterable[str], outputs: Iterable[str]) -> NodeProto:
+    copy = onnx.helper.make_node(node.op_type, list(inputs), list(outputs), node.name)
+    copy.attribute.extend(node.attribute)
+    return copy

@@ -1,0 +1,102 @@
+"""Which GPU and which TensorRT this machine has."""
+
+import ctypes
+from collections import deque
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from wheatedge.errors import WheatedgeError
+
+_OLDEST_TENSORRT = (10, 3)
+# Members of CUdevice_attribute in cuda.h.
+_INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 18, 75, 76
+
+
+class Gpu(NamedTuple):
+    name: str
+    capability: str
+    integrated: bool
+    """Whether it shares the CPU's memory, as on a Jetson."""
+
+    def __str__(self) -> str:
+        return f"{self.name} (compute capability {self.capability})"
+
+
+@cache
+def find_gpu() -> Gpu | None:
+    """The first visible GPU. The driver is asked directly, so no optional package is needed."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+    if driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
+        return None
+    driver.cuDeviceGetName(name, len(name), device)
+
+    def attribute(which: int) -> int:
+        value = ctypes.c_int()
+        driver.cuDeviceGetAttribute(ctypes.byref(value), which, device)
+        return value.value
+
+    capability = f"{attribute(_CAPABILITY_MAJOR)}.{attribute(_CAPABILITY_MINOR)}"
+    return Gpu(name.value.decode(), capability, bool(attribute(_INTEGRATED)))
+
+
+def require_gpu() -> Gpu:
+    gpu = find_gpu()
+    if gpu is None:
+        raise WheatedgeError(
+            "An engine runs only on an NVIDIA GPU, and none was found: use the .onnx file here."
+        )
+    return gpu
+
+
+class TensorRT:
+    """`tensorrt` or `tensorrt_rtx`, which share their calls, with a logger that keeps errors."""
+
+    def __init__(self, module: str) -> None:
+        self.api: Any = import_module(module)
+        self.is_rtx = module == "tensorrt_rtx"
+        self.name = f"{module.replace('_', '-')} {self.api.__version__}"
+        version = tuple(map(int, self.api.__version__.split(".")[:2]))
+        if not self.is_rtx and version < _OLDEST_TENSORRT:
+            raise WheatedgeError(f"{self.name} is too old: 10.3 (JetPack 6.1) or later is needed.")
+        errors = self._errors = deque[str](maxlen=100)
+        base = self.api.ILogger
+
+        class Logger(base):  # type: ignore[valid-type, misc]
+            def log(self, severity: Any, message: str) -> None:
+                if int(severity) <= int(base.Severity.ERROR):
+                    errors.append(" ".join(message.split()))
+
+        self.logger = Logger()
+
+    def forget_errors(self) -> None:
+        self._errors.clear()
+
+    def failure(self, what: str) -> WheatedgeError:
+        """TensorRT's calls return False or None, and tell only the logger why."""
+        reason = self._errors[0].rstrip(".") if self._errors else "it gave no reason"
+        self.forget_errors()
+        return WheatedgeError(f"{self.name} could not {what}: {reason}.")
+
+
+@cache
+def find_tensorrt() -> TensorRT:
+    """`tensorrt` where there is a GPU; otherwise `tensorrt-rtx`, which can build without one."""
+    if find_gpu() and find_spec("tensorrt"):
+        return TensorRT("tensorrt")
+    if find_spec("tensorrt_rtx"):
+        return TensorRT("tensorrt_rtx")
+    if find_gpu():
+        raise WheatedgeError(
+            "TensorRT is not installed: on a Jetson, make the virtual environment with "
+            '--system-site-packages; elsewhere run pip install ".[tensorrt]".'
+        )
+    raise WheatedgeError(
+        "No NVIDIA GPU was found: run the .onnx file on the CPU, or build without a GPU "
+        'after pip install ".[tensorrt-rtx]".'
+    )
