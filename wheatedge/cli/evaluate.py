@@ -12,6 +12,9 @@ from wheatedge.errors import WheatedgeError
 if TYPE_CHECKING:
     from wheatedge.field.evaluation import Evaluation
 
+Model = Annotated[Path, typer.Argument(help=MODEL_HELP)]
+Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _COLUMNS = {
     "images": ("images", "d"),
     "ap50": ("AP50", ".3f"),
@@ -28,8 +31,8 @@ _COLUMNS = {
 
 
 def evaluate(
-    model: Annotated[Path, typer.Argument(help=MODEL_HELP)],
-    data: Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")],
+    model: Model,
+    data: Data,
     split: Annotated[
         str | None,
         typer.Option(help="train, val, test or all. [default: test if there is one, else val]"),
@@ -39,7 +42,7 @@ def evaluate(
     plot: Annotated[
         Path | None, typer.Option(help="Plot true against counted heads in a PNG, SVG or PDF file.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the plot.")] = False,
 ) -> None:
     """Score a model's boxes and counts against labels, overall and by domain."""

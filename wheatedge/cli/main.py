@@ -4,7 +4,17 @@ import sys
 
 import typer
 
-from wheatedge.cli import count, doctor, download, evaluate, export, inspect, latency, train
+from wheatedge.cli import (
+    bench_count,
+    count,
+    doctor,
+    download,
+    evaluate,
+    export,
+    inspect,
+    latency,
+    train,
+)
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 
 app = typer.Typer(
@@ -27,6 +37,8 @@ app.command()(export.deploy)
 app.command()(doctor.doctor)
 bench.command()(latency.latency)
 bench.command()(latency.compare)
+bench.command()(bench_count.count)
+bench.command()(bench_count.scale)
 
 
 def main() -> None:

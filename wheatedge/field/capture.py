@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
+from wheatedge.data.header import open_image
+
 
 class Capture(NamedTuple):
     taken: str | None = None
@@ -18,7 +20,7 @@ class Capture(NamedTuple):
 
 def read_capture(path: Path) -> Capture:
     """Whatever is absent or makes no sense is None: bad tags are no reason to lose a count."""
-    with suppress(Exception), Image.open(path) as image:
+    with suppress(Exception), open_image(path) as (image, _):
         # The PNG plug-in's own `getexif` would decode every pixel in search of late tags.
         exif = Image.Image.getexif(image)
         return Capture(_time(exif.get_ifd(IFD.Exif)), *_position(exif.get_ifd(IFD.GPSInfo)))

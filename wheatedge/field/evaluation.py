@@ -1,17 +1,16 @@
 """Scoring a model on labelled images, through the same tiling and scale search as `count`."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wheatedge.data.dataset import Dataset, Sample
-from wheatedge.errors import WheatedgeError
+from wheatedge.data.dataset import Dataset
 from wheatedge.files import replacing
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.evaluate import predict
+from wheatedge.inference.evaluate import in_model_classes, predict
 from wheatedge.metrics.scores import Scores, score, score_by_domain
 
 
@@ -33,28 +32,13 @@ def evaluate(
     dataset: Dataset,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Evaluation:
-    samples = _in_model_classes(dataset, detector.info.class_names)
+    samples = in_model_classes(dataset, detector.info.class_names)
     found, threshold = predict(detector, samples, progress), detector.threshold
     by_domain = score_by_domain(found, samples, threshold)
     pairs: dict[str, list[tuple[int, int]]] = {domain: [] for domain in by_domain}
     for detections, sample in zip(found, samples, strict=True):
         pairs[sample.domain].append((len(sample.labels), len(detections.above(threshold))))
     return Evaluation(threshold, score(found, samples, threshold), by_domain, pairs)
-
-
-def _in_model_classes(dataset: Dataset, model_names: tuple[str, ...]) -> list[Sample]:
-    """Classes are matched by name, since each labelling tool numbers them in its own way."""
-    used = np.unique(np.concatenate([sample.labels for sample in dataset.samples])).tolist()
-    model_label = np.zeros(len(dataset.class_names), np.int64)
-    # One class on each side is the same class, however it is spelt.
-    for label in used if max(len(used), len(model_names)) > 1 else []:
-        name = dataset.class_names[label]
-        if name not in model_names:
-            raise WheatedgeError(
-                f"The data has the class {name}, but the model has only: {', '.join(model_names)}."
-            )
-        model_label[label] = model_names.index(name)
-    return [replace(sample, labels=model_label[sample.labels]) for sample in dataset.samples]
 
 
 def plot_counts(evaluation: Evaluation, path: Path) -> None:

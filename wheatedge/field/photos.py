@@ -3,9 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from wheatedge.data.folders import fold, walk
 from wheatedge.data.images import IMAGE_SUFFIXES
 from wheatedge.errors import WheatedgeError
 
@@ -27,11 +29,10 @@ def find_photos(paths: Sequence[Path]) -> tuple[list[Photo], Counter[str]]:
     roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their names)
     files: set[Path] = set()
     left_out: Counter[str] = Counter()
-    seen_folders: set[Path] = set()
     for root in roots:
         if not root.exists():
             raise WheatedgeError(f"There is no photo or folder at {root}.")
-        for file in _walk(root, seen_folders) if root.is_dir() else [root]:
+        for file in _users_files(root) if root.is_dir() else [root]:
             if file == root or file.suffix.lower() in IMAGE_SUFFIXES:
                 files.add(file)
             else:
@@ -59,25 +60,19 @@ def printable(text: str) -> str:
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
-def _walk(folder: Path, seen_folders: set[Path]) -> Iterator[Path]:
-    """Hidden entries are passed over: they are a system's thumbnails, forks and waste bins."""
-    if folder.resolve() in seen_folders:
-        return
-    seen_folders.add(folder.resolve())
-    for entry in sorted(folder.iterdir()):
-        if entry.name.startswith("."):
-            continue
-        if not entry.is_dir():
-            yield entry
-        elif not (entry / GENERATED_MARK).exists():
-            yield from _walk(entry, seen_folders)
+def _users_files(root: Path) -> Iterator[Path]:
+    @cache
+    def is_ours(folder: Path) -> bool:
+        return folder != root and ((folder / GENERATED_MARK).exists() or is_ours(folder.parent))
+
+    return (file for file in walk(root) if not is_ours(file.parent))
 
 
 def _unused_stem(name: str, taken: set[str]) -> str:
     flat = Path(name.replace("/", "_").replace("\\", "_")).stem[-_LONGEST_STEM:].lstrip(".")
     stem, number = flat, 1
-    while not stem or stem.casefold() in taken:
+    while not stem or fold(stem) in taken:
         number += 1
         stem = f"{flat}-{number}"
-    taken.add(stem.casefold())
+    taken.add(fold(stem))
     return stem

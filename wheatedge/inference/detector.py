@@ -45,9 +45,8 @@ class Detector:
         self.info = model.info
         self.threshold = self.info.threshold if threshold is None else _checked(threshold)
         self.scale = scale
-        lanes = getattr(model, "lanes", 1)
-        self._turn = threading.Semaphore(lanes)
-        self.threads = lanes + _DECODERS
+        self._turn = threading.Semaphore(model.lanes)
+        self.threads = model.lanes + _DECODERS
         """How many threads should call this detector to keep its network busy."""
 
     def __call__(

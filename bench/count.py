@@ -1,0 +1,118 @@
+"""Whole-folder counting, raced against SAHI."""
+
+import math
+import multiprocessing
+import shutil
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+
+from wheatedge.bench.count_photos import write_stitched
+from wheatedge.bench.machine import peak_memory_mb
+from wheatedge.bench.stopwatch import Stopwatch
+from wheatedge.data.dataset import Dataset, Sample
+from wheatedge.errors import WheatedgeError
+from wheatedge.export.runtime.open import open_runtime
+from wheatedge.field.count import count_photos
+from wheatedge.inference.detector import Detector
+
+_IMAGES_FOR_THRESHOLD = 60
+_MEMORY_RUNS = (100, 1000)
+_PEER_FORMAT = {".onnx": "onnx", ".engine": "engine"}
+
+
+@dataclass(frozen=True)
+class Lap:
+    name: str
+    threshold: float
+    photos_per_second: float
+    passes_per_photo: float
+    share_outside_network: float
+    """Of the time on the clock, in which no pass of the network was running."""
+    count_mae: float
+    count_relative_error: float | None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        threshold: float,
+        counts: Sequence[int],
+        photos: Sequence[Sample],
+        seconds: float,
+        network_seconds: float,
+        passes: int,
+    ) -> "Lap":
+        true = np.array([len(photo.labels) for photo in photos])
+        error = float(np.abs(counts - true).mean())
+        relative = error / float(true.mean()) if true.any() else None
+        rate, outside = len(photos) / seconds, 1 - network_seconds / seconds
+        return cls(name, threshold, rate, passes / len(photos), outside, error, relative)
+
+
+def race(
+    model: Path, dataset: Dataset, split: str, photos: int, grid: tuple[int, int], peer: Path | None
+) -> list[Lap]:
+    """Each side counts the same JPEG files, stitched from `split`, after one photo's warm-up."""
+    if peer and not peer.is_file():
+        raise WheatedgeError(f"There are no weights at {peer}.")
+    stopwatch = Stopwatch(open_runtime(model))
+    with tempfile.TemporaryDirectory() as name, Detector(stopwatch) as detector:
+        scratch, size = Path(name), detector.info.source_size
+        made = write_stitched(scratch / "photos", dataset.split(split).samples, photos, grid, size)
+        detector(made[0].path)
+        stopwatch.spans.clear()
+        start = perf_counter()
+        counts = count_photos([scratch / "photos"], detector, scratch / "out").counts
+        timing = perf_counter() - start, _covered_seconds(stopwatch.spans), len(stopwatch.spans)
+        laps = [Lap.of("wheatedge", detector.threshold, [*counts.values()], made, *timing)]
+        if peer:
+            from wheatedge.bench.count_peer import SahiCounter
+
+            sahi = SahiCounter(peer, detector.info, _PEER_FORMAT.get(model.suffix), scratch)
+            val = dataset.split("val").samples
+            val_photos = math.ceil(min(len(val), _IMAGES_FOR_THRESHOLD) / math.prod(grid))
+            threshold = sahi.choose_threshold(
+                write_stitched(scratch / "val", val, val_photos, grid, size)
+            )
+            sahi.network_seconds, sahi.passes = 0, 0
+            start = perf_counter()
+            peer_counts = [len(sahi(photo.path)) for photo in made]
+            timing = perf_counter() - start, sahi.network_seconds, sahi.passes
+            laps.append(Lap.of(f"SAHI with {peer.stem}", threshold, peer_counts, made, *timing))
+        return laps
+
+
+def _covered_seconds(spans: Sequence[tuple[float, float]]) -> float:
+    """The length of the spans' union: passes overlap on a runtime with several lanes."""
+    covered, reached = 0.0, -math.inf
+    for start, end in sorted(spans):
+        covered += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return covered
+
+
+def memory_by_photos(model: Path, samples: Sequence[Sample]) -> dict[int, float | None]:
+    """Peak megabytes of a fresh process that counts so many copies of the labelled images."""
+    peaks = {}
+    for photos in _MEMORY_RUNS:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+        ):
+            for number, sample in enumerate(islice(cycle(samples), photos)):
+                shutil.copyfile(sample.path, Path(scratch, f"{number}{sample.path.suffix}"))
+            peaks[photos] = process.submit(_count_for_memory, model, Path(scratch)).result()
+    return peaks
+
+
+def _count_for_memory(model: Path, folder: Path) -> float | None:
+    with Detector(model) as detector:
+        count_photos([folder], detector, folder / "out")
+    return peak_memory_mb()

@@ -1,0 +1,82 @@
+"""`wheatedge bench count` and `wheatedge bench scale`."""
+
+import json
+import re
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wheatedge.cli.evaluate import AsJson, Data, Model
+from wheatedge.errors import WheatedgeError
+
+
+def count(
+    model: Model,
+    data: Data,
+    peer_weights: Annotated[
+        Path | None, typer.Option(help="YOLO11n trained on the same data, for SAHI to run.")
+    ] = None,
+    split: Annotated[str, typer.Option(help="The images to make the photos from.")] = "test",
+    photos: Annotated[int, typer.Option(min=1, help="How many photos to count.")] = 6,
+    grid: Annotated[str, typer.Option(help="Columns x rows of images in each photo.")] = "5x4",
+    memory: Annotated[
+        bool, typer.Option("--memory", help="Also measure peak memory on 100 and 1,000 images.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Time counting a folder of large photos, beside SAHI on the same tiles."""
+    from wheatedge.bench.count import memory_by_photos, race
+    from wheatedge.bench.machine import describe_machine, name_machine
+    from wheatedge.data.load import load_dataset
+
+    shape = re.fullmatch(r"([1-9]\d?)x([1-9]\d?)", grid)
+    if not shape:
+        raise WheatedgeError(f"--grid must be columns and rows, such as 5x4, not {grid}.")
+    dataset = load_dataset(data)
+    with redirect_stdout(sys.stderr):  # The peers chatter.
+        laps = race(model, dataset, split, photos, (int(shape[1]), int(shape[2])), peer_weights)
+    peaks = memory_by_photos(model, dataset.split(split).samples) if memory else {}
+    machine = describe_machine()
+    if as_json:
+        facts = {"photos": photos, "grid": grid, "machine": machine, "peak_memory_mb": peaks}
+        typer.echo(json.dumps({"results": [asdict(lap) for lap in laps], **facts}, indent=2))
+        return
+    on_gpu = bool(machine["gpu"]) and model.suffix != ".onnx"
+    typer.echo(f"{photos} photos of {grid} {split} images on {name_machine(machine, on_gpu)}")
+    for lap in laps:
+        share = f" ({lap.count_relative_error:.1%})" if lap.count_relative_error else ""
+        typer.echo(
+            f"{lap.name}: {lap.photos_per_second:.2f} photos/s, {lap.passes_per_photo:.1f} passes "
+            f"a photo, {lap.share_outside_network:.1%} of the time outside the network, "
+            f"count error {lap.count_mae:.1f}{share}"
+        )
+    for number, peak in peaks.items():
+        typer.echo(f"Peak memory on {number:,} images: {f'{peak:.0f} MB' if peak else 'unknown'}")
+    if not peer_weights:
+        typer.echo("SAHI was not raced: give it YOLO11n's weights with --peer-weights.")
+
+
+def scale(
+    model: Model,
+    data: Data,
+    split: Annotated[str, typer.Option(help="The images to make the photos from.")] = "val",
+    as_json: AsJson = False,
+) -> None:
+    """Measure how far counts move when images are stitched together or resized."""
+    from wheatedge.bench.count_scale import measure_drift
+    from wheatedge.data.load import load_dataset
+    from wheatedge.inference.detector import Detector
+
+    with Detector(model) as detector:
+        drifts = measure_drift(detector, load_dataset(data).split(split).samples)
+    if as_json:
+        typer.echo(json.dumps({"results": [asdict(drift) for drift in drifts]}, indent=2))
+        return
+    typer.echo("Change from the sum of the images' own counts, for each twelve images:")
+    for drift in drifts:
+        errors = "".join(f"{error:+8.1%}" for error in drift.errors)
+        typer.echo(f"{drift.photo:16}{drift.resized:4}x{errors}")
