@@ -1,4 +1,4 @@
-"""Whole-image kernels on the CPU: histograms, dominant colours, masking and shrinking.
+"""Whole-image kernels on the CPU: histograms, dominant colours and masking.
 
 None holds the GIL, so callers spread bands or images over ordinary threads, which do not spin.
 """
@@ -59,42 +59,3 @@ def paint(image: Any, masks: Any, header: Any) -> None:
             for x in range(mask.left, mask.right):
                 for index in range(3):
                     image[y, x, index] = pixel.channel(colour, index)
-
-
-@_kernel
-def shrink(source: Any, source_width: int, level: Any, width: int) -> None:
-    """Average `source` (rows, stride, 3 or 4) by area into the words `level` (rows, stride)."""
-    source_height, source_stride, depth = source.shape
-    height = len(level)
-    rows = source.reshape(source_height, source_stride * depth)
-    length, step = uint64(source_width * depth), uint64(depth)
-    one, two = uint64(1), uint64(2)
-
-    taps = 1
-    firsts = np.empty(width, uint64)
-    for x in range(width):
-        first, end = pixel.area_span(x, source_width, width)
-        firsts[x], taps = first, max(taps, end - first)
-    weights = np.empty((width, taps), uint32)
-    for x in range(width):
-        for tap in range(taps):
-            weights[x, tap] = pixel.area_weight(x, np.int64(firsts[x]) + tap, source_width, width)
-
-    sums = np.zeros((source_width + taps) * depth, uint32)
-    for y in range(height):
-        sums.fill(0)
-        first, end = pixel.area_span(y, source_height, height)
-        for source_y in range(first, end):
-            weight, row = pixel.area_weight(y, source_y, source_height, height), rows[source_y]
-            for i in range(length):
-                sums[i] = uint32(sums[i] + weight * row[i])
-        for x in range(uint64(width)):
-            red = green = blue = uint32(0)
-            for tap in range(uint64(taps)):
-                at, weight = (firsts[x] + tap) * step, weights[x, tap]
-                red = uint32(red + weight * sums[at])
-                green = uint32(green + weight * sums[at + one])
-                blue = uint32(blue + weight * sums[at + two])
-            level[y, x] = pixel.pack(
-                pixel.area_mean(red), pixel.area_mean(green), pixel.area_mean(blue)
-            )

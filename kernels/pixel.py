@@ -7,7 +7,7 @@ Numba's cache does not notice edits to inlined code: delete `__pycache__` after 
 from typing import Any
 
 from numba import njit
-from numpy import float32, int32, uint32
+from numpy import float32, int32, uint8, uint16, uint32
 
 from wheatedge.kernels.records import FRACTION_BITS, NOISE_STARTS, ONE
 
@@ -107,6 +107,12 @@ def area_weight(index: Any, source_index: Any, source_side: Any, side: Any) -> A
 
 
 @inlined
+def area_column(total: Any) -> Any:
+    """A channel's weighted sum down a column, cut to 16 bits: eight whole and eight fractional."""
+    return uint16(uint32(total) >> uint32(AREA_BITS - 8))
+
+
+@inlined
 def area_mean(total: Any) -> Any:
-    """A channel from its sum under row and column weights."""
-    return uint32(uint32(total + uint32(1 << 2 * AREA_BITS - 1)) >> uint32(2 * AREA_BITS))
+    """A channel from the weighted sum of its columns."""
+    return uint8(uint32(total + uint32(1 << AREA_BITS + 7)) >> uint32(AREA_BITS + 8))

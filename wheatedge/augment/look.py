@@ -5,7 +5,8 @@ from typing import Any
 
 from wheatedge.augment.draws import between, chance, compiled, either_way, unit
 
-_MID_GREY = 127.5
+_PIVOT = 80.0
+"""Contrast turns about a canopy's usual grey. About mid-grey it would crush dark photos."""
 
 
 @compiled
@@ -26,7 +27,7 @@ def _draw_colour(rng: Any, recipe: Any, matrix: Any) -> None:
         matrix[4 * row + row] = gain * (grey + kept)
         matrix[4 * row + (row + 1) % 3] = gain * (grey - turned)
         matrix[4 * row + (row + 2) % 3] = gain * (grey + turned)
-        matrix[4 * row + 3] = _MID_GREY * (1 - contrast) + brightness
+        matrix[4 * row + 3] = _PIVOT * (1 - contrast) + brightness
 
 
 @compiled

@@ -79,7 +79,7 @@ class Planner:
         self._most_boxes = int(np.diff(sources.box_starts).max())
 
     def plan(self, start: int, end: int) -> Plan:
-        """The plan for positions `start` to `end` of the order."""
+        """The plan for the order's positions `start` to `end`."""
         tiles = np.zeros(4 * (end - start), TILE)
         masks = np.empty(len(tiles) * (self._most_boxes + 2), MASK)
         boxes = np.empty((len(masks), 4), np.float32)

@@ -2,120 +2,71 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
-from difflib import get_close_matches
-from itertools import pairwise
-from numbers import Real
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from wheatedge.errors import WheatedgeError
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from wheatedge.options import Options, one_of, parse_override, tomllib, within
 
 MASKINGS = ("none", "bboxcut", "cutout", "region-erase")
 MASK_COLOURS = ("dominant", "unclipped-dominant", "black", "grey", "white", "random")
 
 
-def _within(default: Any, low: float = 0, high: float = 1) -> Any:
-    return field(default=default, metadata={"limits": (low, high)})
-
-
-def _one_of(default: Any, choices: tuple[Any, ...]) -> Any:
-    return field(default=default, metadata={"choices": choices})
-
-
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(Options):
     """Every `p_` field is a probability, and `Recipe()` only resizes and pads."""
 
     # Masking acts in the source image, before everything else. The names are BBoxCut's.
-    masking: str = _one_of("none", MASKINGS)
-    mask_colour: str = _one_of("dominant", MASK_COLOURS)
-    p_aug: float = _within(0.3)
-    p_mask: float = _within(0.3)
-    alpha_w: float = _within(0.3)
-    alpha_h: float = _within(0.3)
-    iou_threshold: float = _within(0.5)
-    cutout_side: float = _within(0.125)
+    masking: str = one_of("none", MASKINGS)
+    mask_colour: str = one_of("dominant", MASK_COLOURS)
+    p_aug: float = within(0.3)
+    p_mask: float = within(0.3)
+    alpha_w: float = within(0.3)
+    alpha_h: float = within(0.3)
+    iou_threshold: float = within(0.5)
+    cutout_side: float = within(0.125)
     """As a share of the source's shorter side."""
-    region_area: tuple[float, float] = _within((0.02, 0.2))
+    region_area: tuple[float, float] = within((0.02, 0.2))
     """The share of a box, or of the source, that region-aware erasing covers."""
 
     # Geometry is drawn afresh for each tile of a mosaic.
-    p_mosaic: float = _within(0.0)
-    p_flip_horizontal: float = _within(0.0)
-    p_flip_vertical: float = _within(0.0)
-    p_quarter_turn: float = _within(0.0)
+    p_mosaic: float = within(0.0)
+    p_flip_horizontal: float = within(0.0)
+    p_flip_vertical: float = within(0.0)
+    p_quarter_turn: float = within(0.0)
     """Turn by 0, 90, 180 or 270 degrees, which keeps boxes tight and pixels sharp."""
-    p_rotate: float = _within(0.0)
-    rotation: float = _within(180.0, 0, 180)
+    p_rotate: float = within(0.0)
+    rotation: float = within(180.0, 0, 180)
     """Degrees either way."""
-    p_rescale: float = _within(0.0)
-    rescale: tuple[float, float] = _within((0.67, 1.5), 1 / 16, 16)
+    p_rescale: float = within(0.0)
+    rescale: tuple[float, float] = within((0.67, 1.5), 1 / 16, 16)
     """Drawn log-uniformly."""
-    shift: bool = _one_of(False, (False, True))
+    shift: bool = one_of(False, (False, True))
     """Place an image that is smaller than the output at random, not at the top left."""
-    min_visible: float = _within(0.3)
+    min_visible: float = within(0.3)
     """A cut or erased box keeps its label if this share of it is left."""
 
     # Colour, light, noise and erasing act on the whole output.
-    p_colour: float = _within(0.0)
-    brightness: float = _within(0.1)
+    p_colour: float = within(0.0)
+    brightness: float = within(0.05)
     """An offset either way, as a share of 255."""
-    contrast: float = _within(0.2)
-    hue: float = _within(10.0, 0, 180)
+    contrast: float = within(0.2)
+    hue: float = within(10.0, 0, 180)
     """Degrees either way."""
-    saturation: float = _within(0.4)
-    value: float = _within(0.25)
-    p_shadow: float = _within(0.0)
-    shadow: tuple[float, float] = _within((0.2, 0.6))
+    saturation: float = within(0.4)
+    value: float = within(0.25)
+    p_shadow: float = within(0.0)
+    shadow: tuple[float, float] = within((0.2, 0.6))
     """The share of the light that a shadow takes."""
-    p_highlight: float = _within(0.0)
-    highlight: tuple[float, float] = _within((0.2, 0.6), 0, 4)
-    p_noise: float = _within(0.0)
-    noise: tuple[float, float] = _within((2.0, 10.0), 0, 255)
+    p_highlight: float = within(0.0)
+    highlight: tuple[float, float] = within((0.2, 0.6), 0, 4)
+    p_noise: float = within(0.0)
+    noise: tuple[float, float] = within((2.0, 10.0), 0, 255)
     """Standard deviation, in grey levels."""
-    p_erase: float = _within(0.0)
-    erase_area: tuple[float, float] = _within((0.005, 0.04))
+    p_erase: float = within(0.0)
+    erase_area: tuple[float, float] = within((0.005, 0.04))
     """As a share of the output."""
-
-    def __post_init__(self) -> None:
-        for spec in fields(self):
-            value = getattr(self, spec.name)
-            if choices := spec.metadata.get("choices"):
-                valid, wanted = value in choices, f"one of {', '.join(map(str, choices))}"
-            else:
-                low, high = spec.metadata["limits"]
-                if isinstance(spec.default, tuple):
-                    pair = isinstance(value, tuple | list) and len(value) == 2
-                    valid = pair and _ascending(low, *value, high)
-                    wanted = f"two ascending numbers from {low:g} to {high:g}"
-                else:
-                    valid, wanted = _ascending(low, value, high), f"from {low:g} to {high:g}"
-            if not valid:
-                raise WheatedgeError(f"The recipe's {spec.name} must be {wanted}, not {value!r}.")
-            if isinstance(value, list):
-                object.__setattr__(self, spec.name, tuple(value))
-
-    def changed(self, **changes: Any) -> Recipe:
-        """A copy with some fields replaced."""
-        names = [spec.name for spec in fields(self)]
-        for name in changes:
-            if name not in names:
-                near = ", ".join(get_close_matches(name, names) or names)
-                raise WheatedgeError(f"A recipe has no field {name!r}; try: {near}.")
-        return replace(self, **changes)
-
-
-def _ascending(*values: Any) -> bool:
-    numbers = all(isinstance(value, Real) for value in values)
-    return numbers and all(a <= b for a, b in pairwise(values))
 
 
 _WH_DETR = Recipe(
@@ -144,7 +95,7 @@ def resolve_recipe(recipe: str | Path | Recipe, overrides: Sequence[str] = ()) -
     """The recipe with this name or in this TOML file, changed by `field=value` overrides."""
     if not isinstance(recipe, Recipe):
         recipe = _read(Path(recipe)) if Path(recipe).suffix == ".toml" else _named(str(recipe))
-    return recipe.changed(**dict(map(_parse_override, overrides)))
+    return recipe.changed(**dict(map(parse_override, overrides)))
 
 
 def _named(name: str) -> Recipe:
@@ -160,14 +111,3 @@ def _read(path: Path) -> Recipe:
     except (OSError, ValueError) as error:
         raise WheatedgeError(f"The recipe {path} cannot be read: {error}.") from error
     return _named(str(changes.pop("base", "none"))).changed(**changes)
-
-
-def _parse_override(text: str) -> tuple[str, Any]:
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise WheatedgeError(f"Write a change to a recipe as field=value, not {text!r}.")
-    try:
-        parts = tomllib.loads(f"parts = [{value.lower().strip('[]()')}]")["parts"]
-    except ValueError:
-        return name, value  # A bare word, such as a mask colour.
-    return name, parts[0] if len(parts) == 1 else parts

@@ -9,6 +9,7 @@ from wheatedge.augment.levels import Shrink
 from wheatedge.augment.plan import Plan
 from wheatedge.errors import WheatedgeError
 from wheatedge.loader.batch import Batch
+from wheatedge.loader.cpu_backend import CpuBackend
 
 
 class Backend(Protocol):
@@ -37,13 +38,15 @@ class Backend(Protocol):
 
 def open_backend(device: torch.device | str | None) -> Backend:
     """Render on the GPU if Numba can; otherwise on the CPU, and copy the batches to `device`."""
-    from wheatedge.loader.cpu_backend import CpuBackend
-
-    device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    try:
+        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except RuntimeError as error:
+        raise WheatedgeError(f"{device!r} is not a device: try cpu or cuda.") from error
     if device.type != "cuda":
         return CpuBackend(device)
     if (device.index or 0) >= torch.cuda.device_count():
         raise WheatedgeError(f"There is no GPU {device} on this machine: use the cpu device.")
-    from wheatedge.loader.gpu_backend import GpuBackend, kernels_can_run
+    from wheatedge.augment.on_gpu import kernels_can_run
+    from wheatedge.loader.gpu_backend import GpuBackend
 
     return GpuBackend(device) if kernels_can_run() else CpuBackend(device)

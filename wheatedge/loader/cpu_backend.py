@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wheatedge.augment.levels import Shrink
 from wheatedge.augment.plan import Plan
-from wheatedge.kernels import cpu_image, cpu_render
+from wheatedge.kernels import cpu_image, cpu_render, cpu_shrink
 from wheatedge.kernels.records import noise_table
 from wheatedge.loader.batch import Batch, assemble
 
@@ -45,7 +45,7 @@ class CpuBackend:
                 source, width = image, image.shape[1]
             else:
                 source, width = parent.view(words)[..., None].view(np.uint8), parent.width
-            cpu_image.shrink(source, width, level.view(words), level.width)
+            cpu_shrink.shrink(source, width, level.view(words), level.width)
 
     def jobs(self, words: NDArray[np.int32], plan: Plan, size: int) -> list[Callable[[], Batch]]:
         pixels = self._borrow(len(plan.samples), size)

@@ -1,0 +1,1 @@
+"""The loader, raced against its peers and timed part by part."""

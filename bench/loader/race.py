@@ -1,0 +1,123 @@
+"""Whole epochs of each contender, each in a process of its own."""
+
+import multiprocessing
+import os
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from wheatedge.bench.loader.contenders import CONTENDERS, OURS
+from wheatedge.bench.loader.job import Job, stage
+from wheatedge.bench.peers import keep_peers_offline
+from wheatedge.data.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    on_gpu: bool
+    images_per_second: float
+    peak_memory_mb: float
+    """What building and running it added to the RAM of its processes, with its cache."""
+    peak_gpu_memory_mb: float
+    """Of torch's allocator, so without DALI's own buffers."""
+    lacks: str
+
+
+@dataclass(frozen=True)
+class Heat:
+    format: str
+    cached: bool
+    size: int
+    batch_size: int
+    results: list[Result]
+    over_best_cpu_peer: float | None
+    over_best_gpu_peer: float | None
+
+
+def epoch_rate(batches: Iterable[Any], images: int, seconds: float) -> float:
+    """Images a second over whole epochs, for at least this long."""
+    start, epochs = time.perf_counter(), 0
+    while not epochs or time.perf_counter() - start < seconds:
+        deque(batches, maxlen=0)
+        epochs += 1
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return epochs * images / (time.perf_counter() - start)
+
+
+def _family_memory() -> int:
+    """Bytes in the fork server and all below it, shared pages counted once."""
+    server, total = psutil.Process(os.getppid()), 0
+    for process in (server, *server.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total
+
+
+def _run(name: str, job: Job, seconds: float) -> Result:
+    os.dup2(2, 1)  # Peers print, and standard output may be JSON.
+    contender = CONTENDERS[name]
+    import_module(contender.module)
+    job = replace(job, gpu=job.gpu and contender.uses_gpu)
+    memory, finished = [_family_memory()], threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(1):
+            memory.append(_family_memory())
+
+    batches = contender.build(job)
+    first_epoch = iter(batches)  # Workers fork here, before there is another thread.
+    threading.Thread(target=watch, daemon=True).start()
+    deque(first_epoch, maxlen=0)  # Compiles kernels and fills caches.
+    rate = epoch_rate(batches, len(job.dataset), seconds)
+    finished.set()
+    peak = max(*memory, _family_memory()) - memory[0]
+    gpu_peak = torch.cuda.max_memory_reserved() if job.gpu else 0
+    return Result(name, job.gpu, rate, peak / 1e6, gpu_peak / 1e6, contender.lacks)
+
+
+def _lead(results: list[Result], on_gpu: bool) -> float | None:
+    rates = [r.images_per_second for r in results if r.on_gpu == on_gpu and OURS not in r.name]
+    return results[0].images_per_second / max(rates) if rates else None
+
+
+def race(
+    dataset: Dataset,
+    names: Sequence[str],
+    *,
+    formats: Sequence[str],
+    caches: Sequence[bool],
+    sizes: Sequence[int],
+    batch_sizes: Sequence[int],
+    cores: int,
+    gpu: bool,
+    seconds: float,
+) -> Iterator[Heat]:
+    """One heat for each combination. `names` starts with ours."""
+    keep_peers_offline()
+    os.environ["YOLO_VERBOSE"] = "false"
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    for image_format in formats:
+        with tempfile.TemporaryDirectory(prefix="wheatedge-race-") as folder:
+            staged = stage(dataset, Path(folder), image_format)
+            for cached, size, batch_size in product(caches, sizes, batch_sizes):
+                job, results = Job(staged, size, batch_size, cached, cores, gpu), []
+                for name in names:
+                    with ProcessPoolExecutor(1, context) as process:
+                        results.append(process.submit(_run, name, job, seconds).result())
+                leads = _lead(results, on_gpu=False), _lead(results, on_gpu=True)
+                yield Heat(image_format, cached, size, batch_size, results, *leads)

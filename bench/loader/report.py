@@ -1,0 +1,49 @@
+"""A race's results as a table and a chart."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from rich.table import Table
+
+from wheatedge.bench.loader.contenders import OURS
+from wheatedge.bench.loader.race import Heat
+from wheatedge.files import replacing
+
+
+def _title(heat: Heat) -> str:
+    cache = "cached" if heat.cached else "uncached"
+    return f"{heat.format.upper()}, {cache}, {heat.size} px, batch {heat.batch_size}"
+
+
+def table(heat: Heat) -> Table:
+    leads = (("CPU", heat.over_best_cpu_peer), ("GPU", heat.over_best_gpu_peer))
+    caption = "; ".join(f"{lead:.1f}x the best {kind} peer" for kind, lead in leads if lead)
+    rows = Table(
+        "loader", "on", "images/s", "peak MB", "lacks", title=_title(heat), caption=caption
+    )
+    for result in heat.results:
+        rate, memory = f"{result.images_per_second:,.0f}", f"{result.peak_memory_mb:,.0f}"
+        rows.add_row(result.name, "GPU" if result.on_gpu else "CPU", rate, memory, result.lacks)
+    return rows
+
+
+def save_chart(heats: Sequence[Heat], hardware: str, path: Path) -> None:
+    """A panel of bars for each heat, two to a row."""
+    columns, rows = min(len(heats), 2), -(-len(heats) // 2)
+    height = rows * (1 + 0.28 * len(heats[0].results)) + 0.3
+    figure = Figure(figsize=(5.5 * columns, height), layout="constrained")
+    for number, heat in enumerate(heats, 1):
+        axes = figure.add_subplot(rows, columns, number, title=_title(heat))
+        results = sorted(heat.results, key=lambda result: result.images_per_second)
+        bars = axes.barh(
+            [result.name for result in results],
+            [result.images_per_second for result in results],
+            color=["#c98a00" if OURS in result.name else "#8a97a3" for result in results],
+        )
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+        axes.margins(x=0.15)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.supxlabel(f"Images a second on {hardware}", fontsize="medium")
+    with replacing(path) as temporary:
+        figure.savefig(temporary, dpi=100)

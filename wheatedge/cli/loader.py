@@ -1,0 +1,147 @@
+"""`wheatedge preview`, `wheatedge bench loader` and `wheatedge bench loader-parts`."""
+
+import json
+from dataclasses import asdict, replace
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from wheatedge.errors import WheatedgeError
+from wheatedge.files import refuse_existing, replacing
+
+Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or its label file.")]
+Split = Annotated[str, Option(help="train, val or test.")]
+Images = Annotated[int, Option(min=1, help="Use at most this many images.")]
+Device = Annotated[str | None, Option(metavar="cpu|cuda", help="[default: cuda if there is one]")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the picture.")]
+
+
+class ImageFormat(str, Enum):
+    jpeg = "jpeg"
+    png = "png"
+
+
+def preview(
+    data: Data,
+    recipe: Annotated[str, Option(help="An augmentation recipe, or a TOML file.")] = "full",
+    augment: Annotated[list[str] | None, Option(help="field=value, to change the recipe.")] = None,
+    out: Annotated[Path, Option(help="The picture to write.")] = Path("preview.jpg"),
+    split: Split = "train",
+    size: Annotated[int, Option(max=2048, help="Each image's side.")] = 512,
+    scale: Annotated[
+        float | None, Option(help="Output pixels to a source pixel. [default: fit the image]")
+    ] = None,
+    count: Annotated[int, Option(min=1, max=100, help="Images on the sheet.")] = 16,
+    seed: int = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Save a sheet of augmented images with their boxes."""
+    _check_picture(out, overwrite)
+    from PIL import Image
+
+    from wheatedge.augment.recipe import resolve_recipe
+
+    chosen = resolve_recipe(recipe, augment or ())
+    from wheatedge.loader.loader import Loader
+    from wheatedge.loader.preview import draw_sheet
+
+    options: dict[str, Any] = {"size": size, "scale": scale, "recipe": chosen, "seed": seed}
+    loader = Loader(data, split, batch_size=4, device="cpu", cache="stream", **options)
+    for note in loader.dataset.notes:
+        typer.echo(note)
+    with replacing(out) as temporary:
+        Image.fromarray(draw_sheet(loader, count)).save(temporary, quality=90)
+    typer.echo(f"Wrote {out}")
+
+
+def loader(
+    data: Data,
+    size: Annotated[list[int] | None, Option(min=32, help="Repeatable. [default: 640]")] = None,
+    batch_size: Annotated[list[int] | None, Option(min=1, help="Repeatable. [default: 16]")] = None,
+    formats: Annotated[
+        list[ImageFormat] | None, Option("--format", help="Repeatable. [default: jpeg]")
+    ] = None,
+    cached: Annotated[bool | None, Option("--cached/--uncached", help="[default: both]")] = None,
+    peer: Annotated[list[str] | None, Option(help="Repeatable. [default: all installed]")] = None,
+    split: Split = "train",
+    images: Images = 500,
+    seconds: Annotated[float, Option(min=0, help="Time whole epochs for at least this long.")] = 2,
+    device: Device = None,
+    chart: Annotated[Path | None, Option(help="Also draw the results in this picture.")] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Race the loader's full recipe against other libraries' loaders."""
+    if chart:
+        _check_picture(chart, overwrite)
+    dataset, on_gpu = _first_images(data, split, images), _on_gpu(device)
+    from rich.console import Console
+
+    from wheatedge.bench.loader import contenders, race, report
+    from wheatedge.bench.machine import describe_machine, name_machine
+
+    machine, heats = describe_machine(), []
+    hardware, console = name_machine(machine, on_gpu), Console(stderr=as_json)
+    console.print(f"{len(dataset)} images on {hardware}", markup=False, highlight=False)
+    for heat in race.race(
+        dataset,
+        contenders.choose(peer, on_gpu),
+        formats=[kind.value for kind in formats or [ImageFormat.jpeg]],
+        caches=[True, False] if cached is None else [cached],
+        sizes=size or [640],
+        batch_sizes=batch_size or [16],
+        cores=machine["cores"],
+        gpu=on_gpu,
+        seconds=seconds,
+    ):
+        heats.append(heat)
+        console.print(report.table(heat))
+    if chart:
+        report.save_chart(heats, hardware, chart)
+    if as_json:
+        results = {"machine": machine, "images": len(dataset), "heats": list(map(asdict, heats))}
+        typer.echo(json.dumps(results, indent=2))
+
+
+def loader_parts(
+    data: Data,
+    split: Split = "train",
+    images: Images = 500,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time planning, BBoxCut, the first batch, a tenfold larger set and a GPU's render kernel."""
+    dataset, on_gpu = _first_images(data, split, images), _on_gpu(device)
+    from wheatedge.bench.loader.parts import time_parts
+    from wheatedge.bench.machine import describe_machine, name_machine
+
+    machine, figures = describe_machine(), time_parts(dataset, "cuda" if on_gpu else "cpu")
+    if as_json:
+        typer.echo(json.dumps({"machine": machine, **figures}, indent=2))
+        return
+    typer.echo(name_machine(machine, on_gpu))
+    for name, value in figures.items():
+        typer.echo(f"{value:12,.2f}  {name.replace('_', ' ')}")
+
+
+def _check_picture(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        raise WheatedgeError(f"{path} must end in .jpg or .png.")
+    refuse_existing(path, overwrite)
+
+
+def _first_images(data: Path, split: str, images: int) -> Any:
+    from wheatedge.data.load import load_dataset
+
+    dataset = load_dataset(data).split(split)
+    return replace(dataset, samples=dataset.samples[:images])
+
+
+def _on_gpu(device: str | None) -> bool:
+    from wheatedge.loader.backend import open_backend
+
+    return open_backend(device).gpu is not None
