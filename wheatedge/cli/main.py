@@ -13,6 +13,7 @@ from wheatedge.cli import (
     export,
     inspect,
     latency,
+    loader,
     train,
 )
 from wheatedge.errors import WheatedgeError, explain_missing_extra
@@ -28,6 +29,7 @@ bench = typer.Typer(help="Time wheatedge, and race it against peers.", no_args_i
 app.add_typer(bench, name="bench")
 app.command()(inspect.inspect)
 app.command()(download.download)
+app.command()(loader.preview)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(count.count)
@@ -35,6 +37,8 @@ app.command()(export.export)
 app.command()(export.build)
 app.command()(export.deploy)
 app.command()(doctor.doctor)
+bench.command()(loader.loader)
+bench.command()(loader.loader_parts)
 bench.command()(latency.latency)
 bench.command()(latency.compare)
 bench.command()(bench_count.count)
