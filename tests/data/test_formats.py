@@ -93,6 +93,8 @@ def test_a_label_file_or_subfolder_stands_alone(tmp_path, monkeypatch, writer, f
         (writers.gwhd, "competition_train.csv", ",no_box,Liège", "", "line 4.*cells"),
         (writers.gwhd, "competition_train.csv", "35,Li", '35,"Li', "line 2.*quotation"),
         (writers.gwhd, "competition_val.csv", "BoxesString", "Boxes", "no header row"),
+        (writers.aicrowd, "val.csv", "BoxesString", "Boxes", "no header row"),
+        (writers.aicrowd, "val.csv", "10,", "10\0,", "line 2"),
         (writers.kaggle, "train.csv", "[40, 10,", "[40, ten,", "line 3"),
         (writers.yolo, "labels/train/a.txt", "\n0 ", "\n1 ", "line 2.*class from 0 to 0"),
         (writers.yolo, "labels/train/a.txt", "0 0.25", "0 20", "line 1.*fractions"),
@@ -175,12 +177,21 @@ def test_roboflows_paths_do_not_reach_a_neighbouring_export(tmp_path):
 
 
 def test_voc_with_stale_file_names_and_several_classes(tmp_path):
-    for name, kind in {"a": "weed", "b": "head"}.items():
+    for name, kind in {"a": "weed", "b": "head", "c": "Weed "}.items():
         photo(tmp_path / f"{name}.jpg")
         write(tmp_path / f"{name}.xml", writers.voc_text("b.jpg", BOXES[name], (0, 0), kind))
     dataset = load_dataset(tmp_path)
-    assert dataset.class_names == ("head", "weed")
-    assert {s.path.stem: s.labels.tolist() for s in dataset.samples} == {"a": [1, 1], "b": [0]}
+    assert dataset.class_names == ("Weed", "head")
+    assert [s.labels.tolist() for s in dataset.samples] == [[0, 0], [1], [0]]
+    assert "'weed' was read as 'Weed'" in dataset.notes[-1]
+
+
+def test_an_id_that_a_spreadsheet_spoilt_does_not_make_its_image_empty(tmp_path):
+    writers.kaggle(tmp_path)
+    (tmp_path / "train/empty.jpg").unlink()
+    (tmp_path / "train/b.jpg").rename(tmp_path / "train/123456e78.jpg")
+    edit(tmp_path / "train.csv", "\nb,", "\n1.23E+83,")
+    assert list(contents(tmp_path)) == [("train", "a"), ("val", "c")]
 
 
 def test_real_samples(real_data):

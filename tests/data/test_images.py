@@ -43,6 +43,7 @@ def test_pixels_equal_pillows(tmp_path, name, mode):
     pixels = read_image(tmp_path / name)
     np.testing.assert_array_equal(pixels, Image.open(tmp_path / name).convert("RGB"))
     assert pixels.dtype == np.uint8 and pixels.flags.c_contiguous and pixels.flags.writeable
+    assert image_size(tmp_path / name) == PHOTO.size
     assert read_header(tmp_path / name).ends_properly or name == "a.bmp"
 
 
@@ -122,6 +123,15 @@ def test_a_cut_jpeg_that_was_closed_or_padded_is_refused(tmp_path, ending):
     path.write_bytes(path.read_bytes()[:-500] + ending)
     with pytest.raises(WheatedgeError, match="cut off"):
         read_image(path)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png"])
+def test_a_rotation_behind_a_long_header_is_seen(tmp_path, name):
+    path = tmp_path / name
+    PHOTO.save(path, exif=exif(6), icc_profile=np.random.default_rng(0).bytes(9000))
+    if name == "a.jpg":
+        path.write_bytes(b"\xff\xd8\xff\xfe\x20\x02" + bytes(0x2000) + path.read_bytes()[2:])
+    assert image_size(path) == read_image(path).shape[1::-1] == (80, 120)
 
 
 def test_cameras_quirks_and_a_wrong_suffix_are_harmless(tmp_path):

@@ -35,6 +35,11 @@ def split_named(name: str) -> str | None:
     return words[-1] if words else None
 
 
+def without_split(name: str) -> str:
+    """The same text for `train.csv` and `Val.csv`."""
+    return _SPLIT_WORD.sub("", name.lower())
+
+
 def fold(name: str) -> str:
     """The same text for names that differ as Windows and macOS allow: in case or accents' form."""
     return unicodedata.normalize("NFC", name).casefold()

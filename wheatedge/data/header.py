@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import simplejpeg
 from PIL import (
     BmpImagePlugin,
     ExifTags,
@@ -36,6 +37,7 @@ _PLUGINS = (
     BmpImagePlugin.BmpImageFile,
     WebPImagePlugin.WebPImageFile,
 )
+_PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _END_MARK = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
 
@@ -50,6 +52,10 @@ class Header(NamedTuple):
 
 
 def read_header(path: Path) -> Header:
+    with suppress(OSError, ValueError), path.open("rb", buffering=0) as plain:
+        kind, size = _plain_header(plain.read(4096))
+        file_bytes = plain.seek(0, os.SEEK_END)
+        return Header(size, 1, file_bytes, _has_end_mark(kind, plain, file_bytes))
     with open_image(path) as (image, file):
         orientation = orientation_of(image)
         width, height = image.size
@@ -85,6 +91,23 @@ def orientation_of(image: Image.Image) -> int:
     return int(code) if code in range(1, 9) else 1
 
 
+def _plain_header(start: bytes) -> tuple[str, tuple[int, int]]:
+    """The format and size of a JPEG or PNG that cannot hold a rotation; else ValueError.
+
+    Large sets are tiles like this, and Pillow takes several times as long over each.
+    """
+    if start.startswith(_PNG_START) and b"IDAT" in start[24:]:
+        kind, tags = "PNG", start[: start.index(b"IDAT")]
+        width, height = struct.unpack_from(">II", start, len(_PNG_START))
+    else:  # Fails unless the whole of a JPEG's header is here.
+        kind, tags = "JPEG", start
+        height, width, *_ = simplejpeg.decode_jpeg_header(start)
+    tags = tags.lower()
+    if b"exif" in tags or b"xmp" in tags or not 0 < width * height <= MAX_PIXELS:
+        raise ValueError("not plain")
+    return kind, (width, height)
+
+
 def _identify(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
     for plugin in _PLUGINS:
         with suppress(SyntaxError, OSError):
@@ -101,6 +124,10 @@ def _ends_properly(image: ImageFile.ImageFile, file: BinaryIO, file_bytes: int) 
         lengths = tags.get(tiff.STRIPBYTECOUNTS) or tags.get(tiff.TILEBYTECOUNTS, ())
         return max(map(sum, zip(starts, lengths, strict=False)), default=0) <= file_bytes
     if image.format in _END_MARK:
-        file.seek(max(0, file_bytes - 1024))
-        return _END_MARK[image.format] in file.read()
+        return _has_end_mark(image.format, file, file_bytes)
     return image.format == "WEBP"  # A WebP that is cut off does not open.
+
+
+def _has_end_mark(kind: str, file: BinaryIO, file_bytes: int) -> bool:
+    file.seek(max(0, file_bytes - 1024))
+    return _END_MARK[kind] in file.read(1024)

@@ -10,6 +10,7 @@ from wheatedge.data.formats.recognise import read_labels
 from wheatedge.data.frames import check_images
 from wheatedge.data.listing import Listing
 from wheatedge.data.repeats import drop_repeated_listings, identical_images, keep_splits_apart
+from wheatedge.data.spellings import join_spellings
 from wheatedge.data.splits import make_validation_split
 from wheatedge.errors import WheatedgeError
 
@@ -33,6 +34,7 @@ def check_labels(path: Path, seed: int = 0, decode_all: bool = False) -> Listing
     listing = read_labels(path)
     if not listing.entries:
         raise WheatedgeError(f"{path} lists no images.")
+    join_spellings(listing)
     check_images(listing, decode_all)
     drop_repeated_listings(listing)
     mend_boxes(listing)

@@ -19,6 +19,7 @@ MEANING_OF_KIND = {
     "empty_boxes": "Boxes with no area inside the frame, left out",
     "duplicate_boxes": "Boxes that repeat another exactly, left out",
     "crowd_boxes": "COCO crowd regions, left out",
+    "joined_names": "Class or domain names joined with one that differs only in letter case",
     "unread_labels": "Label files or folders that were not read",
 }
 

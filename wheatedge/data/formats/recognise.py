@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from wheatedge.data.folders import DataFolder, fold, split_named
+from wheatedge.data.folders import DataFolder, fold, split_named, without_split
 from wheatedge.data.formats.coco import holds_coco, read_coco
 from wheatedge.data.formats.rows import holds_labels
 from wheatedge.data.formats.table import read_tables
@@ -67,15 +67,13 @@ def _read_folder(path: Path, folder: DataFolder, problems: Problems) -> Listing:
     if found:
         nearest, kind = min(found, key=lambda item: len(item[0].parts))
         peers = [file for file in files_of(kind) if len(file.parts) == len(nearest.parts)]
-        # A damaged official file must be named, not passed over; and WILDS ships further
-        # splits of the same images beside its official ones.
-        chosen = [f for f in peers if fold(f.name).startswith(_OFFICIAL) and split_named(f.stem)]
-        chosen = chosen or [file for file in peers if (file, kind) in found]
-        for file, other in files:
-            if file not in chosen and (file, other) in found:
+        recognised = {file for file, _ in found}
+        chosen = _one_set(peers, recognised, folder)
+        for file in sorted({*recognised, *peers} - {*chosen}):
+            if file in recognised:
                 problems.add("unread_labels", f"{file}; give it as DATA to read it instead")
-            elif file not in chosen and file in peers and split_named(file.stem):
-                problems.add("unread_labels", f"{file} is not laid out as {nearest.name} is")
+            elif split_named(file.stem):
+                problems.add("unread_labels", f"{file} is not laid out as {chosen[0].name} is")
         return kind.read(chosen, folder, problems)
     if any(map(_VOC.holds, files_of(_VOC))):
         return _VOC.read(files_of(_VOC), folder, problems)
@@ -85,3 +83,18 @@ def _read_folder(path: Path, folder: DataFolder, problems: Problems) -> Listing:
         if split_named(file.stem):  # Meant as labels: its reader will say what is wrong with it.
             return kind.read([file], folder, problems)
     raise WheatedgeError(f"{path} holds no labels that can be recognised as {_KNOWN}.")
+
+
+def _one_set(peers: list[Path], recognised: set[Path], folder: DataFolder) -> list[Path]:
+    """Of the files at one depth with one suffix, those to read together."""
+    # WILDS ships further splits of the same images beside its official ones.
+    official = [f for f in peers if fold(f.name).startswith(_OFFICIAL) and split_named(f.stem)]
+    names = {without_split(file.name) for file in peers if file in recognised}
+    # A damaged val.csv beside train.csv is read too, so that its fault is named. A test.csv
+    # may rightly have no boxes.
+    return official or [
+        file
+        for file in peers
+        if file in recognised
+        or (without_split(file.name) in names and folder.split_of(file) in ("train", "val"))
+    ]

@@ -18,6 +18,8 @@ _COLUMN_OF_HEADING = {
 }
 _TITLE_LINES = 50
 
+Row = dict[str, str]
+
 # One cell holds all of an image's boxes, and the module's default stops at about 7,000.
 csv.field_size_limit(2**31 - 1)
 
@@ -38,9 +40,12 @@ def holds_labels(path: Path) -> bool:
         return _find_layout(lines) is not None
 
 
-def read_rows(path: Path) -> tuple[Layout, Iterator[tuple[int, dict[str, str]]]]:
+def read_rows(path: Path) -> tuple[Layout, Iterator[tuple[int, Row]]]:
     """The layout, and each row's line number with its cells by column: image, boxes and so on."""
-    lines = read_text(path).split("\n")
+    text = read_text(path)
+    if "\0" in text:
+        raise bad_line(path, text.count("\n", 0, text.index("\0")) + 1, "this is not UTF-8 text")
+    lines = text.split("\n")
     layout = _find_layout(lines)
     if layout is None:
         raise WheatedgeError(
@@ -66,7 +71,7 @@ def _headings(cells: list[str]) -> list[str]:
     return headings
 
 
-def _rows(path: Path, lines: list[str], layout: Layout) -> Iterator[tuple[int, dict[str, str]]]:
+def _rows(path: Path, lines: list[str], layout: Layout) -> Iterator[tuple[int, Row]]:
     headings, width = layout.headings, len(layout.headings)
     index_of: dict[str, int] = {}
     for heading, column in _COLUMN_OF_HEADING.items():

@@ -1,19 +1,22 @@
 """GWHD's CSV files: a row for each image (2021), or for each box (Kaggle 2020)."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wheatedge.data.folders import DataFolder, split_named
-from wheatedge.data.formats.rows import read_rows
+from wheatedge.data.formats.rows import Row, read_rows
 from wheatedge.data.formats.text import bad_line, quote
 from wheatedge.data.listing import DEFAULT_CLASS, Entry, Listing, boxes_array
 from wheatedge.data.problems import Problems
 
-_NO_BOX = frozenset({"", "no_box", "no box", "nobox", "[]"})
+_NO_BOX = frozenset({"", "no_box", "no box", "nobox"})
 _BRACKETS_AND_COMMAS = str.maketrans("[](),", "     ")
+_Images = Iterator[tuple[int, Row, NDArray[np.float32]]]
 
 
 def read_tables(files: list[Path], folder: DataFolder, problems: Problems) -> Listing:
@@ -23,41 +26,53 @@ def read_tables(files: list[Path], folder: DataFolder, problems: Problems) -> Li
         layout, rows = read_rows(file)
         split = folder.split_of(file) or "train"
         box_a_row |= layout.box_a_row
-        if not layout.box_a_row:
-            for line, row in rows:
-                boxes = _parse(file, [(line, text) for text in row["boxes"].split(";")])
-                entries.append(_entry(file, line, row, boxes, split, folder))
-            continue
-        first_rows, texts = {}, defaultdict(list)
-        for line, row in rows:
-            first_rows.setdefault(row["image"], (line, row))
-            texts[row["image"]].append((line, row["boxes"].translate(_BRACKETS_AND_COMMAS)))
-        for name, (line, row) in first_rows.items():
-            boxes = _parse(file, texts[name])
-            boxes[:, 2:] += boxes[:, :2]
+        before = len(entries)
+        for line, row, boxes in (_kaggle_images if layout.box_a_row else _gwhd_images)(file, rows):
             entries.append(_entry(file, line, row, boxes, split, folder))
-    if box_a_row:
+            if not row["boxes"] and not len(boxes):
+                problems.add("assumed_empty", f"{row['image']}, in {entries[-1].where}")
+        if len(entries) == before:
+            problems.add("unread_labels", f"{file} has no rows")
+    # An image that was not found may be an unlisted one, its id spoilt by a spreadsheet.
+    if box_a_row and all(entry.path for entry in entries):
         entries += _empty_images(entries, folder, problems)
     return Listing("Kaggle 2020" if box_a_row else "GWHD 2021", entries, (DEFAULT_CLASS,), problems)
 
 
-def _parse(file: Path, texts: list[tuple[int, str]]) -> NDArray[np.float32]:
+def _gwhd_images(file: Path, rows: Iterator[tuple[int, Row]]) -> _Images:
+    for line, row in rows:
+        yield line, row, _parse(file, repeat(line), row["boxes"].split(";"))
+
+
+def _kaggle_images(file: Path, rows: Iterator[tuple[int, Row]]) -> _Images:
+    first_rows, lines, texts = dict[str, Row](), defaultdict(list), defaultdict(list)
+    for line, row in rows:
+        first_rows.setdefault(name := row["image"], row)
+        lines[name].append(line)
+        texts[name].append(row["boxes"])
+    for name, row in first_rows.items():
+        spaced = "\n".join(texts[name]).translate(_BRACKETS_AND_COMMAS).split("\n")
+        boxes = _parse(file, lines[name], spaced)
+        boxes[:, 2:] += boxes[:, :2]
+        yield lines[name][0], row, boxes
+
+
+def _parse(file: Path, lines: Iterable[int], texts: list[str]) -> NDArray[np.float32]:
     """One image's boxes, from each box's line number and text."""
-    wanted = [text for _, text in texts if text.strip().lower() not in _NO_BOX]
+    wanted = [text for text in texts if text.strip().lower() not in _NO_BOX]
     try:
         return boxes_array(np.loadtxt(wanted, ndmin=2, comments=None) if wanted else ())
     except ValueError as error:
-        if len(texts) > 1:
-            for box in texts:
-                _parse(file, [box])
-        line, text = texts[0]
+        for line, text in zip(lines, texts, strict=False):
+            if len(texts) > 1:
+                _parse(file, [line], [text])
         raise bad_line(file, line, f"the box {quote(text.strip())} is not four numbers") from error
 
 
 def _entry(
     file: Path,
     line: int,
-    row: dict[str, str],
+    row: Row,
     boxes: NDArray[np.float32],
     split: str,
     folder: DataFolder,

@@ -113,7 +113,7 @@ def _parse(file: Path, classes: int) -> np.ndarray:
         return np.zeros((0, 5))
     lines = text.split("\n")
     with suppress(ValueError):  # Plain boxes are read at once; anything else, line by line.
-        rows = np.loadtxt(lines, ndmin=2)
+        rows = np.loadtxt(lines, ndmin=2, comments=None)
         if rows.shape[1] == 5 and not _fault(rows, classes):
             return rows
     found = []

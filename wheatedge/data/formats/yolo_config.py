@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -33,8 +34,8 @@ def read_config(
     config = _parse(file)
     if "kpt_shape" in config:
         raise WheatedgeError(f"{file} describes key points: export the labels as boxes.")
-    bases = [file.parent]
-    if root := _locate(config.get("path") or ".", bases):
+    bases, locate = [file.parent], _Locator()
+    if root := locate(config.get("path") or ".", bases):
         bases.insert(0, root)
 
     images_of_split: dict[str, list[Path]] = {}
@@ -42,7 +43,7 @@ def read_config(
     for key in _SPLIT_KEYS:
         value = config.get(key) or []
         for written in value if isinstance(value, list) else [value]:
-            source = _locate(written, bases)
+            source = locate(written, bases)
             if source is None:
                 problems.add("unread_labels", f"{file}: {key} is {written}, which was not found")
                 continue
@@ -52,7 +53,7 @@ def read_config(
                 continue
             whole_folders = False
             for line in filter(None, map(str.strip, read_text(source).splitlines())):
-                images.append(_locate(line, [source.parent, *bases]) or source.parent / line)
+                images.append(locate(line, [source.parent, *bases]) or source.parent / line)
     if not images_of_split:
         raise WheatedgeError(f"{file} gives no train, val or test folder that can be found.")
     return images_of_split, _class_names(file, config), whole_folders
@@ -71,34 +72,37 @@ def _parse(file: Path) -> dict[str, Any]:
     return {key.lower(): value for key, value in items if value not in ("null", "~")}
 
 
-def _locate(written: object, bases: list[Path]) -> Path | None:
-    """Find a path that may have been written on another machine, or for another working folder."""
-    path = PurePosixPath(str(written).replace("\\", "/"))
-    # Roboflow writes `../train/images` for a folder beside the file, so that reading comes first.
-    inside = [part for part in path.parts if part != ".."]
-    tails = [inside[start:] for start in range(1, len(inside))]
-    for parts in (inside, path.parts, *tails):
-        if parts in tails and len(parts) == 1 and split_named(str(path.parent)):
-            break  # A bare `images` is not the lost `valid/images`.
-        for base in bases:
-            if found := _follow(base, parts):
-                return Path(os.path.normpath(found))
-    return None
+class _Locator:
+    """Finds paths that may have been written on another machine, or for another working folder."""
 
+    def __init__(self) -> None:
+        self._names_in = cache(_list_by_folded_name)
 
-def _follow(path: Path, parts: Sequence[str]) -> Path | None:
-    """Descend as Windows does, in any letter case."""
-    for part in parts:
-        if (path / part).exists():
-            path /= part
-        elif alike := _names_in(path).get(fold(part)):
+    def __call__(self, written: object, bases: list[Path]) -> Path | None:
+        path = PurePosixPath(str(written).replace("\\", "/"))
+        # Roboflow writes `../train/images` for a folder beside the file: that reading comes first.
+        inside = [part for part in path.parts if part != ".."]
+        # A tail keeps its split's name: a bare `images` is not the lost `valid/images`.
+        last = max((i for i, part in enumerate(inside) if fold(part) in _SPLIT_KEYS), default=None)
+        starts = range(1, len(inside) if last is None else last + 1)
+        for parts in (inside, path.parts, *(inside[start:] for start in starts)):
+            for base in bases:
+                if found := self._follow(base, parts):
+                    return Path(os.path.normpath(found))
+        return None
+
+    def _follow(self, path: Path, parts: Sequence[str]) -> Path | None:
+        """Descend as Windows does, in any letter case."""
+        if (exact := path.joinpath(*parts)).exists():
+            return exact
+        for part in parts:
+            if (alike := self._names_in(path).get(fold(part))) is None:
+                return None
             path = alike
-        else:
-            return None
-    return path
+        return path
 
 
-def _names_in(folder: Path) -> dict[str, Path]:
+def _list_by_folded_name(folder: Path) -> dict[str, Path]:
     return {fold(path.name): path for path in folder.iterdir()} if folder.is_dir() else {}
 
 
