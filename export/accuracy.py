@@ -8,9 +8,8 @@ import numpy as np
 from wheatedge.data.dataset import Dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
-from wheatedge.field.evaluation import _in_model_classes as in_model_classes
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.evaluate import predict
+from wheatedge.inference.evaluate import in_model_classes, predict
 from wheatedge.metrics.scores import score
 from wheatedge.metrics.threshold import choose_threshold
 
