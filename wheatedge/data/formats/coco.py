@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wheatedge.data.folders import DataFolder
 from wheatedge.data.formats.text import bad_line, quote
@@ -16,6 +18,10 @@ from wheatedge.errors import WheatedgeError
 _COCO_LIST = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
 _FAULTS = (KeyError, TypeError, ValueError, AttributeError)
 
+# An annotation is kept as a plain tuple with these fields: a file may hold millions, and as
+# dictionaries with their polygons they take several times the memory and keep the collector busy.
+_ID, _IMAGE, _CATEGORY, _CROWD, _BOX = range(5)
+
 
 def holds_coco(path: Path) -> bool:
     with path.open("rb") as file:
@@ -25,7 +31,7 @@ def holds_coco(path: Path) -> bool:
 def read_coco(files: list[Path], folder: DataFolder, problems: Problems) -> Listing:
     """Classes are joined by name across the files, in the order of their ids."""
     entries: list[Entry] = []
-    class_names: list[str] = []
+    class_of_name: dict[str, int] = {}
     for file in files:
         document = _parse(file)
         if "annotations" not in document and len(files) > 1:
@@ -34,24 +40,44 @@ def read_coco(files: list[Path], folder: DataFolder, problems: Problems) -> List
         for key in ("images", "annotations"):
             if not isinstance(document.get(key), list):
                 raise WheatedgeError(f'{file} is not a COCO label file: it has no "{key}" list.')
-        class_of_id = {}
-        for category_id, name in _categories(file, document).items():
-            if name not in class_names:
-                class_names.append(name)
-            class_of_id[category_id] = class_names.index(name)
-        entries += _entries(file, document, class_of_id, folder, problems)
-    return Listing("COCO", entries, tuple(class_names) or (DEFAULT_CLASS,), problems)
+        for number, annotation in enumerate(document["annotations"], 1):
+            if not isinstance(annotation, tuple):
+                raise WheatedgeError(f"{file}, annotation {number}: it has no image_id.")
+        class_of_id = {
+            key: class_of_name.setdefault(name, len(class_of_name))
+            for key, name in _categories(file, document).items()
+        }
+        entry_of_id = _images(file, document["images"], folder)
+        _attach_boxes(file, document["annotations"], entry_of_id, class_of_id, problems)
+        entries += entry_of_id.values()
+    return Listing("COCO", entries, tuple(class_of_name) or (DEFAULT_CLASS,), problems)
 
 
 def _parse(file: Path) -> dict[str, Any]:
     try:
-        document = json.loads(file.read_bytes())
+        document = json.loads(file.read_bytes(), object_hook=_compact)
     except json.JSONDecodeError as error:
         fault = f"this is not valid JSON ({error.msg}, column {error.colno})"
         raise bad_line(file, error.lineno, fault) from error
     except UnicodeDecodeError as error:
         raise WheatedgeError(f"{file} is not UTF-8 text: save it as UTF-8.") from error
     return document if isinstance(document, dict) else {}
+
+
+def _compact(item: dict[str, Any]) -> object:
+    if "image_id" not in item or "file_name" in item:
+        return item
+    box = item.get("bbox") or _box_around(item.get("segmentation"))
+    box = tuple(box) if isinstance(box, list) else box
+    return item.get("id"), item["image_id"], item.get("category_id"), item.get("iscrowd"), box
+
+
+def _box_around(polygons: Any) -> list[float] | None:
+    try:
+        points = np.concatenate(polygons).astype(float).reshape(-1, 2)
+        return [*points.min(axis=0), *np.ptp(points, axis=0)]
+    except _FAULTS:
+        return None
 
 
 def _id(value: object) -> str:
@@ -61,7 +87,7 @@ def _id(value: object) -> str:
 
 def _categories(file: Path, document: dict[str, Any]) -> dict[str, str]:
     try:
-        used = {_id(value) for value in {a.get("category_id") for a in document["annotations"]}}
+        used = set(map(_id, {annotation[_CATEGORY] for annotation in document["annotations"]}))
         categories = document.get("categories") or [{"id": value} for value in used]
         # Roboflow lists the project itself as a category above the real ones.
         parents = {category.get("supercategory") for category in categories}
@@ -73,22 +99,17 @@ def _categories(file: Path, document: dict[str, Any]) -> dict[str, str]:
             or category.get("supercategory") == category.get("name")
         }
     except _FAULTS as error:
-        raise WheatedgeError(f"{file} has a category or annotation that is not COCO's.") from error
+        raise WheatedgeError(f"{file}: each category needs one id and a name.") from error
     return dict(sorted(names.items(), key=lambda item: (len(item[0]), item[0])))
 
 
-def _entries(
-    file: Path,
-    document: dict[str, Any],
-    class_of_id: dict[str, int],
-    folder: DataFolder,
-    problems: Problems,
-) -> list[Entry]:
+def _images(file: Path, images: list[Any], folder: DataFolder) -> dict[str, Entry]:
     split = folder.split_of(file) or "train"
     entry_of_id: dict[str, Entry] = {}
-    for number, image in enumerate(document["images"], 1):
+    no_boxes = boxes_array(), np.zeros(0, np.int64)
+    for number, image in enumerate(images, 1):
         try:
-            name, key = str(image["file_name"]), _id(image["id"])
+            name, key = str(image["file_name"]).strip(), _id(image["id"])
             size = (float(image.get("width") or 0), float(image.get("height") or 0))
         except _FAULTS as error:
             fault = "needs an id, a file_name, and numbers for its size"
@@ -97,40 +118,51 @@ def _entries(
             other = entry_of_id[key].name
             raise WheatedgeError(f"{file}: the images {other} and {name} share the id {key}.")
         path, domain = folder.find_image(name, file, split), str(image.get("domain") or "")
-        labels = np.zeros(0, np.int64)
-        entry_of_id[key] = Entry(name, str(file), path, boxes_array(), labels, split, domain, size)
-
-    rows: dict[str, list[tuple[float, ...]]] = {key: [] for key in entry_of_id}
-    for number, annotation in enumerate(document["annotations"], 1):
-        try:
-            key = _id(annotation["image_id"])
-            image_rows, label = rows[key], class_of_id[_id(annotation.get("category_id"))]
-            if annotation.get("iscrowd") in (1, "1"):
-                problems.add("crowd_boxes", f"{file}: {entry_of_id[key].name}")
-            else:
-                image_rows.append((*_corners(annotation), label))
-        except _FAULTS as error:
-            if _id(annotation.get("image_id")) not in rows:
-                fault = f"its image_id {quote(annotation.get('image_id'))} is not among the images"
-            elif _id(annotation.get("category_id")) not in class_of_id:
-                fault = f"its category_id {quote(annotation.get('category_id'))} is not listed"
-            else:
-                fault = f"its bbox {quote(annotation.get('bbox'))} is not four numbers"
-            where = f"{file}, annotation {number} (id {annotation.get('id')})"
-            raise WheatedgeError(f"{where}: {fault}.") from error
-    for key, entry in entry_of_id.items():
-        table = np.array(rows[key], np.float32).reshape(-1, 5)
-        entry.boxes_xyxy = table[:, :4]
-        entry.labels = entry.listed_labels = table[:, 4].astype(np.int64)
-    return list(entry_of_id.values())
+        entry_of_id[key] = Entry(name, str(file), path, *no_boxes, split, domain, size)
+    return entry_of_id
 
 
-def _corners(annotation: dict[str, Any]) -> tuple[float, float, float, float]:
-    if annotation.get("bbox"):
-        x, y, width, height = map(float, annotation["bbox"])
-    else:
-        points = np.concatenate(annotation["segmentation"]).astype(float).reshape(-1, 2)
-        (x, y), (width, height) = points.min(axis=0), np.ptp(points, axis=0)
-    if not abs(x) + abs(y) + abs(width) + abs(height) < 1e30:  # Also true of NaN.
-        raise ValueError("a box is four finite numbers")
-    return x, y, x + width, y + height
+def _attach_boxes(
+    file: Path,
+    annotations: list[tuple],
+    entry_of_id: dict[str, Entry],
+    class_of_id: dict[str, int],
+    problems: Problems,
+) -> None:
+    index_of_id = {key: index for index, key in enumerate(entry_of_id)}
+    objects = [annotation for annotation in annotations if annotation[_CROWD] not in (1, "1")]
+    if crowds := len(annotations) - len(objects):
+        problems.add("crowd_boxes", str(file), crowds)
+    try:
+        owners = _look_up([annotation[_IMAGE] for annotation in objects], index_of_id)
+        labels = _look_up([annotation[_CATEGORY] for annotation in objects], class_of_id)
+        boxes = boxes_array([annotation[_BOX] for annotation in objects])
+    except _FAULTS as error:
+        for number, annotation in enumerate(annotations, 1):
+            if fault := _fault(annotation, index_of_id, class_of_id):
+                where = f"{file}, annotation {number} (id {annotation[_ID]})"
+                raise WheatedgeError(f"{where}: {fault}.") from error
+        raise
+    boxes[:, 2:] += boxes[:, :2]
+    order = np.argsort(owners, kind="stable")
+    groups = np.split(order, np.searchsorted(owners[order], np.arange(1, len(entry_of_id))))
+    for entry, chosen in zip(entry_of_id.values(), groups, strict=False):
+        entry.boxes_xyxy = boxes[chosen]
+        entry.labels = entry.listed_labels = labels[chosen]
+
+
+def _look_up(ids: list[Hashable], index_of_id: dict[str, int]) -> NDArray[np.int64]:
+    index_of_value = {value: index_of_id[_id(value)] for value in set(ids)}
+    return np.fromiter(map(index_of_value.get, ids), np.int64, len(ids))
+
+
+def _fault(annotation: tuple, images: dict[str, int], classes: dict[str, int]) -> str | None:
+    if _id(annotation[_IMAGE]) not in images:
+        return f"its image_id {quote(annotation[_IMAGE])} is not among the images"
+    if _id(annotation[_CATEGORY]) not in classes:
+        return f"its category_id {quote(annotation[_CATEGORY])} is not among the categories"
+    try:
+        boxes_array([annotation[_BOX]])
+    except _FAULTS:
+        return f"its bbox {quote(annotation[_BOX])} is not four numbers"
+    return None

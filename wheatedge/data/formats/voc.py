@@ -47,8 +47,9 @@ def _parse(file: Path) -> ElementTree.Element:
         raise bad_line(file, error.position[0], f"this is not valid XML ({error})") from error
     except (ValueError, LookupError) as error:
         raise WheatedgeError(f"{file} is not UTF-8 text: save it as UTF-8.") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+    if root.tag != "annotation":  # In a namespace, or in another letter case.
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2].lower()
     return root
 
 
