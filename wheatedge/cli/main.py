@@ -6,6 +6,7 @@ import typer
 
 from wheatedge.cli import (
     bench_count,
+    bench_detectors,
     count,
     doctor,
     download,
@@ -39,6 +40,9 @@ app.command()(export.deploy)
 app.command()(doctor.doctor)
 bench.command()(loader.loader)
 bench.command()(loader.loader_parts)
+bench.command()(bench_detectors.train)
+bench.command()(bench_detectors.networks)
+bench.command()(bench_detectors.trade_off)
 bench.command()(latency.latency)
 bench.command()(latency.compare)
 bench.command()(bench_count.count)

@@ -34,6 +34,11 @@ class Scores:
     count_r2: float | None
     """About the line counted = true; None if every image has the same true count."""
 
+    @property
+    def fitness(self) -> float:
+        """The one number by which a model, or a peer's NMS, is chosen on validation data."""
+        return (self.ap50 + self.ada) / 2
+
 
 class PrecisionRecall(NamedTuple):
     precision: NDArray[np.float64]

@@ -104,7 +104,7 @@ class Supervisor(lightning.Callback):
             "count_mae": scores.count_mae,
             "threshold": result.info.threshold,
         }
-        if state.record_validation(result.fitness) and trainer.is_global_zero:
+        if state.record_validation(scores.fitness) and trainer.is_global_zero:
             self._folder.keep_best(learner.average.model, result, learner.job)
         if self._settings.patience and state.stale_validations >= self._settings.patience:
             trainer.should_stop = True

@@ -22,10 +22,6 @@ class Validation(NamedTuple):
     detections: list[Detections]
     scores: Scores
 
-    @property
-    def fitness(self) -> float:
-        return (self.scores.ap50 + self.scores.ada) / 2
-
 
 def validate(model: WHDETR, job: Job) -> Validation:
     samples = job.validation.samples

@@ -1,0 +1,1 @@
+"""Races of whole detectors: accuracy against training time, and against latency."""

@@ -1,0 +1,94 @@
+"""`wheatedge bench train`, `bench networks` and `bench trade-off`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from wheatedge.cli.evaluate import AsJson, Data
+
+Seconds = Annotated[float, Option(min=0, help="How long to time for.")]
+
+
+def train(
+    data: Data,
+    minutes: Annotated[float, Option(help="Each entrant's training time.")] = 20,
+    size: int = 512,
+    out: Annotated[Path, Option(help="A new folder for the runs and the plot.")] = Path(
+        "runs/race"
+    ),
+    entrant: Annotated[
+        list[str] | None, Option(help="tenth, ours, yolo11n or random. [default: all]")
+    ] = None,
+    peer_start: Annotated[
+        Path | None,
+        Option(exists=True, dir_okay=False, help="YOLO11n's starting weights. [default: COCO's]"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train wh-detr-n and each installed peer against the clock, and score them alike."""
+    from rich.console import Console
+
+    from wheatedge.bench.detectors.training_race import race, table
+    from wheatedge.data.load import load_dataset
+
+    result = race(load_dataset(data), out, minutes, size, entrant or (), peer_start)
+    if as_json:
+        typer.echo(json.dumps(result, indent=2))
+    else:
+        Console(markup=False).print(table(result), f"The plot is {out / 'race.png'}.")
+
+
+def networks(
+    preset: Annotated[
+        list[str] | None, Argument(help="wh-detr-n or wh-detr-l. [default: both]")
+    ] = None,
+    seconds: Seconds = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Time wh-detr-n against YOLO11n, and wh-detr-l against RT-DETR-L, in ONNX Runtime."""
+    from wheatedge.bench.detectors.networks import PAIRS, race
+    from wheatedge.bench.machine import describe_machine, name_machine
+
+    hardware = name_machine(describe_machine(), on_gpu=False)
+    races = [race(name, seconds) for name in preset or PAIRS]
+    if as_json:
+        typer.echo(json.dumps({"hardware": hardware, "races": races}, indent=2))
+        return
+    typer.echo(f"ONNX Runtime, FP32, on {hardware}")
+    for result in races:
+        times = ", ".join(f"{name} {ms:.1f} ms" for name, ms in result["p50_ms"].items())
+        typer.echo(f"{result['size']} px: {times}: {result['ratio']:.2f}x as fast")
+
+
+def trade_off(
+    model: Annotated[Path, Argument(help="A .safetensors file.")],
+    data: Data,
+    peer: Annotated[
+        Path | None, Option(exists=True, dir_okay=False, help="A YOLO .pt trained on this data.")
+    ] = None,
+    plot: Annotated[Path | None, Option(help="A .png to draw AP50 against latency in.")] = None,
+    seconds: Seconds = 10,
+    as_json: AsJson = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the plot.")] = False,
+) -> None:
+    """Show what fewer decoder layers and queries trade, in AP50 against latency."""
+    from wheatedge.bench.detectors import trade_off as bench
+    from wheatedge.bench.machine import describe_machine, name_machine
+    from wheatedge.data.load import load_dataset
+    from wheatedge.files import refuse_existing
+
+    if plot:
+        refuse_existing(plot, overwrite)
+    hardware = name_machine(describe_machine(), on_gpu=False)
+    points = bench.trade_off(model, load_dataset(data), peer, seconds)
+    if as_json:
+        typer.echo(json.dumps({"hardware": hardware, "points": points}, indent=2))
+    else:
+        typer.echo(f"ONNX Runtime, FP32, on {hardware}")
+        for point in points:
+            typer.echo("{p50_ms:7.1f} ms  val AP50 {ap50:.3f}  {name}".format(**point))
+    if plot:
+        bench.plot(points, hardware, plot)
