@@ -38,12 +38,15 @@ class Tally:
         domains = np.array([sample.domain for sample in samples])
         return cls(truths, np.array(counted), np.array(hits), domains)
 
-    def ada(self) -> NDArray[np.float64]:
-        """Average domain accuracy (thresholds,): TP / (TP + FP + FN) by image, then by domain."""
+    def accuracy(self) -> NDArray[np.float64]:
+        """TP / (TP + FP + FN) as (images, thresholds); 1 where both sides are empty."""
         union = self.truths + self.counted - self.hits
-        accuracy = np.where(union == 0, 1.0, self.hits / np.maximum(union, 1))
+        return np.where(union == 0, 1.0, self.hits / np.maximum(union, 1))
+
+    def ada(self) -> NDArray[np.float64]:
+        """Average domain accuracy (thresholds,): the mean within each domain, then over them."""
         _, domain, sizes = np.unique(self.domains, return_inverse=True, return_counts=True)
-        return (accuracy / sizes[domain, None]).sum(axis=0) / len(sizes)
+        return (self.accuracy() / sizes[domain, None]).sum(axis=0) / len(sizes)
 
 
 def _count_from(scores: np.ndarray, cuts: np.ndarray) -> np.ndarray:

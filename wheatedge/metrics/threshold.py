@@ -9,23 +9,21 @@ from wheatedge.detections import Detections
 from wheatedge.metrics.tally import Tally
 
 # Evenly spaced log-odds, so that a model whose scores are all low is searched as finely.
-_LOG_ODDS = np.linspace(-6, 6, 481)
-_CANDIDATES = (1 / (1 + np.exp(-_LOG_ODDS))).round(5)
-_SMOOTHING = 0.15
-_KERNEL = np.exp(-0.5 * ((_LOG_ODDS[:, None] - _LOG_ODDS) / _SMOOTHING) ** 2)
-_KERNEL /= _KERNEL.sum(axis=1, keepdims=True)
+_CANDIDATES = (1 / (1 + np.exp(-np.linspace(-6, 6, 481)))).round(4)
+_COUNT_WEIGHT = 0.5
+# A difference in merit that a small validation set shows by chance.
+_NOISE = 0.04
 
 
 def choose_threshold(detections: Sequence[Detections], samples: Sequence[Sample]) -> float:
-    """The threshold with the best ADA less relative count error, on unthresholded detections.
+    """A threshold that serves both ADA and counting, from unthresholded detections.
 
-    ADA alone is nearly flat around its peak while counts are not, so it would leave the count to
-    chance. The curve is smoothed, so that a few lucky boxes in a small set do not place the peak.
+    Accuracy is nearly flat around its peak while counts are not, so the merit holds both. It
+    weighs images, not domains: a domain of one empty image would outvote dozens of others.
     """
     tally = Tally.of(detections, samples, _CANDIDATES)
     count_error = np.abs(tally.counted - tally.truths).sum(axis=0) / max(tally.truths.sum(), 1)
-    merit = tally.ada() - count_error
-    smooth = (_KERNEL * merit).sum(axis=1)
-    # Where many are equally good, the middle one leaves the widest margin.
-    best = np.flatnonzero(smooth >= smooth.max() - 1e-9)
-    return float(_CANDIDATES[best[len(best) // 2]])
+    merit = tally.accuracy().mean(axis=0) - _COUNT_WEIGHT * count_error
+    # The median of the good candidates, not the best one, which a few lucky boxes would place.
+    weights = np.cumsum(np.exp((merit - merit.max()) / _NOISE))
+    return float(_CANDIDATES[np.searchsorted(weights, weights[-1] / 2)])

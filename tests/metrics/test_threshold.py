@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from tests.metrics.cases import found, grid, noisy_model, truth
+from wheatedge.metrics.tally import Tally
+from wheatedge.metrics.threshold import choose_threshold
+
+
+@pytest.mark.parametrize(("stray", "head"), [(0.1, 0.9), (0.01, 0.04), (0.9, 0.99), (0.48, 0.52)])
+def test_a_gap_between_strays_and_heads_is_found(stray, head):
+    detections = found(grid(200), [head] * 20 + [stray] * 180)
+    assert stray < choose_threshold([detections], [truth(grid(20))]) <= head
+
+
+def test_the_middle_of_a_wide_gap_is_taken():
+    detections = found(grid(40), [0.9] * 20 + [0.1] * 20)
+    assert choose_threshold([detections], [truth(grid(20))]) == pytest.approx(0.5, abs=0.05)
+
+
+def test_nothing_to_go_by_gives_a_half():
+    assert choose_threshold([found()], [truth()]) == 0.5
+    assert choose_threshold([found()], [truth(grid(3))]) == 0.5
+
+
+def with_heads(detections, samples):
+    pairs = [(d, s) for d, s in zip(detections, samples, strict=True) if len(d) and len(s.labels)]
+    return [list(side) for side in zip(*pairs, strict=True)]
+
+
+def test_a_few_images_give_a_threshold_that_serves_many():
+    chosen = [choose_threshold(*with_heads(*noisy_model(seed))) for seed in range(10)]
+    others = np.arange(0.1, 0.9, 0.01)
+    tally = Tally.of(*with_heads(*noisy_model(99, images=150)), np.array([*chosen, *others]))
+    ada, error = tally.ada(), np.abs(tally.counted - tally.truths).mean(axis=0)
+    assert ada[:10].mean() > ada.max() - 0.02
+    assert error[:10].mean() < 1.3 * error.min()
+
+
+def test_one_empty_image_in_its_own_domain_hardly_moves_the_threshold():
+    detections, samples = with_heads(*noisy_model(0, images=40))
+    moved = choose_threshold([*detections, found(grid(1), 0.6)], [*samples, truth(domain="bare")])
+    assert moved == pytest.approx(choose_threshold(detections, samples), abs=0.02)
