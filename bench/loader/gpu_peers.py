@@ -30,8 +30,7 @@ class StockDali:
         if job.cached:
             fitted = FittedImages(job)
             pairs = [fitted[index] for index in range(len(fitted))]
-            self._images = [torch.from_numpy(image) for image, _ in pairs]
-            self._images = [image.cuda() for image in self._images] if job.gpu else self._images
+            self._images = [torch.from_numpy(x).cuda() if job.gpu else x for x, _ in pairs]
             self._boxes, self._sides = [boxes for _, boxes in pairs], [job.size] * len(pairs)
         else:
             self._boxes = [sample.boxes_xyxy for sample in samples]
@@ -39,9 +38,8 @@ class StockDali:
 
         self._pipeline = Pipeline(job.batch_size, job.cores, 0 if job.gpu else None)
         with self._pipeline:
-            on_gpu = job.gpu and job.cached
-            # Three sources, because only the pixels may lie on the GPU.
-            images = fn.external_source(name="images", device="gpu" if on_gpu else "cpu")
+            where = "gpu" if job.gpu and job.cached else "cpu"
+            images = fn.external_source(name="images", device=where, no_copy=job.cached)
             matrices, boxes = fn.external_source(name="matrices"), fn.external_source(name="boxes")
             if not job.cached:
                 images = fn.decoders.image(images, device="mixed" if job.gpu else "cpu")

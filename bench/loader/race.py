@@ -5,6 +5,7 @@ import os
 import tempfile
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -69,6 +70,7 @@ def _family_memory() -> int:
 
 def _run(name: str, job: Job, seconds: float) -> Result:
     os.dup2(2, 1)  # Peers print, and standard output may be JSON.
+    warnings.simplefilter("ignore")
     contender = CONTENDERS[name]
     import_module(contender.module)
     job = replace(job, gpu=job.gpu and contender.uses_gpu)

@@ -37,7 +37,7 @@ def _dali_stream(device: torch.device) -> Any:
 
 
 def bboxcut_operator(images: Any, boxes: Any, seed: int | None = None, **settings: Any) -> Any:
-    """`wheatedge.bboxcut` on decoded HWC images, on the CPU or the GPU, and xyxy boxes in pixels."""
+    """`wheatedge.bboxcut` on decoded HWC images, on the CPU or GPU, and xyxy boxes in pixels."""
     rng = np.random.default_rng(seed)
 
     def mask(images: list[Tensor], boxes: list[Tensor]) -> list[Tensor]:

@@ -8,6 +8,7 @@ graph: an operator's output would be copied into DALI's buffers, and out of them
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,9 @@ _PLACEHOLDER = cv2.imencode(".png", np.zeros((1, 1, 3), np.uint8))[1].ravel()
 """DALI has no empty batches."""
 _PNG_DEPTH_BYTE = 24
 
+_Feed = tuple[list[np.ndarray], list[np.ndarray]]
+"""Files' bytes, and beside each the number of its turn."""
+
 
 class _Turn(NamedTuple):
     step: Step
@@ -41,8 +45,8 @@ def positions_ahead(batch_size: int, threads: int) -> int:
 
 
 def define_graph(
-    source: Iterator[list[np.ndarray]],
-    operator: Callable[[list[Tensor]], list[Tensor]],
+    source: Iterator[_Feed],
+    operator: Callable[[Any, Any], Any],
     *,
     on_gpu: bool,
     decodes: bool,
@@ -51,11 +55,11 @@ def define_graph(
     """With nothing to decode the decoder is left out, since starting nvJPEG takes a while."""
     pipeline = Pipeline(prefetch_queue_depth=2, exec_dynamic=True, **options)
     with pipeline:
-        data = fn.external_source(source, dtype=types.UINT8)
+        data, turn = fn.external_source(source, 2, dtype=[types.UINT8, types.INT64])
         if decodes:
             device = "mixed" if on_gpu else "cpu"
             data = fn.decoders.image(data, device=device, jpeg_fancy_upsampling=True)
-        pipeline.set_outputs(torch_operator(operator, data.gpu() if on_gpu else data))
+        pipeline.set_outputs(operator(data.gpu(), turn.gpu()) if on_gpu else operator(data, turn))
     return pipeline
 
 
@@ -75,30 +79,36 @@ def _encoded(path: Path) -> np.ndarray | None:
 
 
 class _Work:
-    """The graph's source and its operator, which meet the same turns in the same order."""
+    """The graph's source and its operator, which finds its turn by number.
+
+    Order would not do: DALI skips the operator for a batch that it cannot decode, and goes on.
+    """
 
     def __init__(self, epoch: Epoch, pool: ThreadPoolExecutor) -> None:
         self.epoch, self.pool = epoch, pool
-        self.turns: deque[_Turn] = deque()
-        self.results: deque[Batch | Exception] = deque()
+        self.turns: dict[int, _Turn] = {}
+        self.results: dict[int, Batch | Exception] = {}
 
-    def source(self) -> Iterator[list[np.ndarray]]:
+    def source(self) -> Iterator[_Feed]:
         epoch = self.epoch
         admitted = epoch.steps[0].reach.start
-        for step in epoch.steps:
+        for number, step in enumerate(epoch.steps):
             missing = epoch.missing(range(admitted, step.reach.stop))
             admitted = step.reach.stop
             files = {at: _encoded(epoch.path(at)) for at in missing if not epoch.is_cached(at)}
             encoded = {at: data for at, data in files.items() if data is not None}
-            self.turns.append(_Turn(step, list(encoded), [p for p in missing if p not in encoded]))
-            yield list(encoded.values()) or [_PLACEHOLDER]
+            others = [at for at in missing if at not in encoded]
+            self.turns[number] = _Turn(step, list(encoded), others)
+            feed = list(encoded.values()) or [_PLACEHOLDER]
+            yield feed, [np.array([number], np.int64)] * len(feed)
 
-    def operator(self, images: list[Tensor]) -> list[Tensor]:
+    def operator(self, images: list[Tensor], numbers: list[Tensor]) -> list[Tensor]:
+        number = int(numbers[0])
         try:
-            self.results.append(self._render(self.turns.popleft(), images))
+            self.results[number] = self._render(self.turns.pop(number), images)
         except Exception as error:  # DALI would replace it with an error of its own.
-            self.results.append(error)
-        return [images[0].view(-1)[:1]] * len(images)
+            self.results[number] = error
+        return numbers
 
     def _render(self, turn: _Turn, images: list[Tensor]) -> Batch:
         epoch, on_gpu = self.epoch, self.epoch.backend.gpu is not None
@@ -116,7 +126,7 @@ def batches(epoch: Epoch, batch_size: int, threads: int) -> Iterator[Batch]:
     work = _Work(epoch, pool)
     pipeline = define_graph(
         work.source(),
-        work.operator,
+        partial(torch_operator, work.operator),
         on_gpu=epoch.backend.gpu is not None,
         decodes=not all(map(epoch.is_cached, range(len(epoch.order)))),
         batch_size=batch_size + WINDOW,
@@ -124,16 +134,16 @@ def batches(epoch: Epoch, batch_size: int, threads: int) -> Iterator[Batch]:
         device_id=epoch.backend.gpu,
     )
     try:
-        for _ in epoch.steps:
+        for number in range(len(epoch.steps)):
             try:
                 pipeline.run()
             except RuntimeError:
                 # DALI does not name the file that it could not decode; our own decoder does.
-                for turn in list(work.turns):
+                for turn in list(work.turns.values()):
                     for position in turn.for_dali:
                         read_image(epoch.path(position))
                 raise
-            result = work.results.popleft()
+            result = work.results.pop(number)
             if isinstance(result, Exception):
                 raise result
             yield result
