@@ -56,6 +56,12 @@ def name_machine(machine: dict[str, Any], on_gpu: bool) -> str:
     return processor
 
 
+def peak_memory_mb() -> float | None:
+    """This process's, on Linux. Not `ru_maxrss`, which starts from the parent's."""
+    peak = _match(r"VmHWM:\s*(\d+) kB", _text(Path("/proc/self/status")))
+    return int(peak) * 1024 / 1e6 if peak else None
+
+
 def _range(folder: Path, pattern: str, per_mhz: float) -> list[int] | None:
     bounds = [_text(folder / pattern.format(end)) for end in ("min", "max")]
     return [round(int(bound) / per_mhz) for bound in bounds] if all(bounds) else None

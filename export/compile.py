@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -41,14 +41,13 @@ def compile_plan(
         for name, shape_range in shapes.items():
             profile.set_shape(name, *shape_range)
         config.add_optimization_profile(profile)
-    cache_path = timing_cache_path(tensorrt)
-    cache = config.create_timing_cache(cache_path.read_bytes() if cache_path.is_file() else b"")
-    if cache is None or not config.set_timing_cache(cache, False):
-        cache = config.create_timing_cache(b"")
-        config.set_timing_cache(cache, False)
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    with (
+        # tensorrt-rtx times no kernels while it builds.
+        nullcontext() if tensorrt.is_rtx else _timing_cache(tensorrt, config),
+        Progress(console=console, transient=True, disable=not console.is_terminal) as progress,
+    ):
         monitor = config.progress_monitor = _monitor(api, progress)
         tensorrt.forget_errors()
         plan = builder.build_serialized_network(network, config)
@@ -56,17 +55,23 @@ def compile_plan(
         raise KeyboardInterrupt
     if plan is None:
         raise tensorrt.failure("build the engine")
-    # A read-only home costs only the next build's time.
-    with suppress(OSError), replacing(cache_path) as temporary:
-        temporary.write_bytes(bytes(cache.serialize()))
     return bytes(plan)
 
 
-def timing_cache_path(tensorrt: TensorRT) -> Path:
+@contextmanager
+def _timing_cache(tensorrt: TensorRT, config: Any) -> Iterator[None]:
     """One file for each GPU and TensorRT, shared by all models: many layers recur."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wheatedge"
     machine = hashlib.sha256(f"{tensorrt.name} {find_gpu()}".encode()).hexdigest()[:16]
-    return folder / f"tensorrt-{machine}.timing"
+    path = folder / f"tensorrt-{machine}.timing"
+    cache = config.create_timing_cache(path.read_bytes() if path.is_file() else b"")
+    if cache is None or not config.set_timing_cache(cache, False):
+        cache = config.create_timing_cache(b"")
+        config.set_timing_cache(cache, False)
+    yield
+    # A read-only home costs only the next build's time.
+    with suppress(OSError), replacing(path) as temporary:
+        temporary.write_bytes(bytes(cache.serialize()))
 
 
 def _monitor(api: Any, progress: Progress) -> Any:

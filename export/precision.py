@@ -42,8 +42,6 @@ def convert(model: OnnxModel, precision: str, target: str, data: FieldData | Non
         proto = to_fp16(graph, choose_full_nodes(graph, images[:_IMAGES_FOR_RANGES]))
     converted = OnnxModel(proto, replace(model.info, precision=precision), target)
 
-    # Random weights rank cells by noise, which any rounding reorders.
-    is_comparable = precision == "fp16" and model.info.trained
-    if is_comparable and (fault := Probe.record(model.open()).fault(converted.open())):
+    if precision == "fp16" and (fault := Probe.record(model.open()).fault(converted.open())):
         raise WheatedgeError(f"FP16 changes this model, so keep it in FP32: {fault}.")
     return converted

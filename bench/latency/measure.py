@@ -1,7 +1,6 @@
 """Time one case. It runs in a process of its own, so start-up and peak memory are its own too."""
 
 import json
-import re
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from wheatedge.bench import tegrastats
 from wheatedge.bench.latency.case import Case, Timing
 from wheatedge.bench.latency.statistics import percentiles, power, slowdown, timeline
 from wheatedge.bench.latency.subjects import Subject, open_subject
+from wheatedge.bench.machine import peak_memory_mb
 from wheatedge.bench.stopwatch import Stopwatch
 from wheatedge.data.images import image_size, read_image
 from wheatedge.data.synthetic import draw_field
@@ -63,7 +63,7 @@ def measure(case: Case, timing: Timing, launched: float) -> dict[str, Any]:
         **stages,
         "images_per_second": _overlapped(subject, shape[0], timing) if subject.engine else rate,
         "startup_s": startup,
-        "peak_memory_mb": _peak_memory_mb(),
+        "peak_memory_mb": peak_memory_mb(),
         "gpu_memory_mb": subject.engine.memory_bytes / 1e6 if subject.engine else None,
         "settings": subject.settings,
         "power": power(readings, rate),
@@ -134,13 +134,6 @@ def _overlapped(subject: Subject, batch: int, timing: Timing) -> float:
 
     with ThreadPoolExecutor(lanes) as pool:
         return sum(pool.map(rate, range(lanes)))
-
-
-def _peak_memory_mb() -> float | None:
-    # Not ru_maxrss, which starts from the parent's.
-    status = Path("/proc/self/status")
-    peak = re.search(r"VmHWM:\s*(\d+) kB", status.read_text()) if status.exists() else None
-    return int(peak[1]) * 1024 / 1e6 if peak else None
 
 
 def main() -> None:

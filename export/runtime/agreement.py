@@ -10,18 +10,19 @@ from wheatedge.export.runtime.base import RawOutputs
 class Tolerance(NamedTuple):
     box: float
     """The largest shift of a box's edge, as a share of the box's longer side."""
-    score: float
+    logit: float
+    """The largest change of a score, as a logit, so that it counts among low scores too."""
     share: float
-    """The share of leading queries that must have a twin within `box` and `score`."""
+    """The share of leading queries that must have a twin within `box` and `logit`."""
 
 
-EXACT = Tolerance(box=0.005, score=0.002, share=0.9)
+EXACT = Tolerance(box=0.005, logit=0.01, share=0.9)
 """FP32 against FP32 on the CPU. A near tie may still swap a query, and move its rivals."""
 ROUNDED = {
     # TensorRT computes FP32 products as TF32, which has FP16's ten bits of fraction.
-    "fp32": Tolerance(box=0.02, score=0.02, share=0.8),
-    "fp16": Tolerance(box=0.02, score=0.02, share=0.8),
-    "int8": Tolerance(box=0.1, score=0.1, share=0.6),
+    "fp32": Tolerance(box=0.02, logit=0.1, share=0.8),
+    "fp16": Tolerance(box=0.02, logit=0.1, share=0.8),
+    "int8": Tolerance(box=0.1, logit=0.5, share=0.6),
 }
 _MOST_LEADERS = 50
 
@@ -32,9 +33,10 @@ def disagreement(expected: RawOutputs, actual: RawOutputs, tolerance: Tolerance)
         return "the outputs have other shapes"
     if not all(np.isfinite(output).all() for output in actual):
         return "the outputs hold NaN or infinity"
-    gaps = np.abs(np.sort(expected.scores) - np.sort(actual.scores)).mean(axis=1)
-    if gaps.max() > tolerance.score:
-        return f"the ranked scores differ by {gaps.max():.3f} on average"
+    ranked = [np.sort(_logits(run.scores))[:, -_MOST_LEADERS:] for run in (expected, actual)]
+    gap = np.median(np.abs(ranked[0] - ranked[1]), axis=1).max()
+    if gap > tolerance.logit:
+        return f"the best scores differ by {gap:.2f} logits"
     for image in range(len(expected.scores)):
         first, second = (RawOutputs(*(part[image] for part in run)) for run in (expected, actual))
         twinned = np.append(_twinned(first, second, tolerance), _twinned(second, first, tolerance))
@@ -53,6 +55,11 @@ def _twinned(run: RawOutputs, other: RawOutputs, tolerance: Tolerance) -> np.nda
     boxes = run.boxes_xyxy[leaders]
     sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)
     alike = np.abs(boxes[:, None] - other.boxes_xyxy).max(axis=2) <= tolerance.box * sides
-    alike &= np.abs(run.scores[leaders, None] - other.scores) <= tolerance.score
+    alike &= np.abs(_logits(run.scores[leaders, None]) - _logits(other.scores)) <= tolerance.logit
     alike &= run.labels[leaders, None] == other.labels
     return alike.any(axis=1)
+
+
+def _logits(scores: np.ndarray) -> np.ndarray:
+    scores = scores.astype(np.float64).clip(1e-6, 1 - 1e-6)
+    return np.log(scores / (1 - scores))

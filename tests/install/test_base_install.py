@@ -1,0 +1,109 @@
+"""The base package, installed for real into an empty environment outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import pytest
+
+from tests.export.models import exported, fields
+
+CHECKOUT = Path(__file__).parents[2]
+PIP = [sys.executable, "-m", "pip"]
+
+
+def run(*command, cwd=None):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    words = list(map(str, command))
+    done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def python_3_10():
+    candidates = [shutil.which("python3.10")]
+    if shutil.which("pyenv"):
+        candidates += Path(run("pyenv", "root").strip()).glob("versions/3.10*/bin/python")
+    for python in filter(None, candidates):
+        # pyenv's shim is on PATH even when that version is not selected.
+        if subprocess.run([python, "-V"], capture_output=True).returncode == 0:
+            return python
+    pytest.skip("there is no Python 3.10 on PATH or in pyenv")
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """A copy, since building leaves files behind and would pick up stale ones."""
+    copy = tmp_path_factory.mktemp("repository")
+    for folder in ("wheatedge", "kernels", "export", "bench"):
+        shutil.copytree(CHECKOUT / folder, copy / folder, ignore=shutil.ignore_patterns("*.pyc"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(CHECKOUT / name, copy)
+    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for step in (["init"], ["add", "."], ["commit", "--no-verify", "--no-gpg-sign", "-m", "Copy"]):
+        run(*git, *step)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def wheel(repository):
+    run(*PIP, "wheel", "--no-deps", "--wheel-dir", repository / "dist", repository)
+    return next((repository / "dist").glob("*.whl"))
+
+
+def install_and_count(folder, python, *wanted):
+    """Install into a new environment, count a photo, and return a way to run more commands."""
+    run(python, "-m", "venv", "--without-pip", folder / "venv")
+    run(*PIP, "--python", folder / "venv", "install", "--no-compile", *wanted)
+    installed = [path.name for path in folder.glob("venv/lib/*/site-packages/*")]
+    assert not [name for name in installed if name.startswith(("torch", "numba", "nvidia"))]
+
+    def wheatedge(*arguments):
+        return run(folder / "venv/bin/wheatedge", *arguments, cwd=folder)
+
+    (folder / "photos").mkdir()
+    cv2.imwrite(str(folder / "photos/plot.jpg"), fields(1)[0])
+    wheatedge("count", "photos", "--model", exported(trained=True), "--out", "counts")
+    return wheatedge
+
+
+def test_from_a_git_url_it_counts(repository, tmp_path):
+    install_and_count(tmp_path, sys.executable, f"git+{repository.as_uri()}")
+    assert "plot.jpg" in (tmp_path / "counts/counts.csv").read_text()
+
+
+def test_from_a_wheel_on_python_3_10_with_numpy_1_it_also_converts_and_times(wheel, tmp_path):
+    wheatedge = install_and_count(tmp_path, python_3_10(), wheel, "numpy<2")
+    model = exported(trained=True)
+    wheatedge("export", model, "--precision", "int8", "--calibrate", "photos", "--out", "m.onnx")
+    timed = wheatedge("bench", "latency", "m.onnx", "--seconds", 0.01, "--json", "--out", "report")
+    assert json.loads(timed)["precision"] == "int8"
+    assert (tmp_path / "report/latency.html").exists()
+    states = {p["part"]: p["state"] for p in json.loads(wheatedge("doctor", "--json"))["parts"]}
+    assert (states["ONNX files"], states["training"]) == ("works", "absent")
+
+
+@pytest.mark.parametrize(
+    ("python", "glibc", "pins"),
+    [("3.10", 35, ["numpy<2"]), ("3.12", 39, [])],
+    ids=["JetPack 6", "JetPack 7"],
+)
+def test_every_base_dependency_has_an_aarch64_wheel(wheel, tmp_path, python, glibc, pins):
+    tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]
+    board = ["--python-version", python, *(f"--platform={tag}_aarch64" for tag in tags)]
+    only_look = ["--dry-run", "--ignore-installed", "--quiet", "--report=-", "--target", tmp_path]
+    report = json.loads(
+        run(*PIP, "install", *only_look, "--only-binary=:all:", *board, wheel, *pins)
+    )
+    files = [each["download_info"]["url"] for each in report["install"]]
+    assert all("aarch64" in file or file.endswith("-any.whl") for file in files)
+    assert any("onnxruntime" in file and "aarch64" in file for file in files)
+
+
+def test_help_imports_nothing_heavy():
+    modules = run(sys.executable, "-c", "import sys, wheatedge.cli.main; print(*sys.modules)")
+    assert not {"numpy", "cv2", "onnx", "torch", "matplotlib"} & set(modules.split())
