@@ -194,6 +194,13 @@ def test_an_id_that_a_spreadsheet_spoilt_does_not_make_its_image_empty(tmp_path)
     assert list(contents(tmp_path)) == [("train", "a"), ("val", "c")]
 
 
+def test_the_nearest_labels_are_read_and_the_others_named(tmp_path):
+    writers.voc(tmp_path)
+    write(tmp_path / "runs/counted/labels.json", json.dumps(writers.coco_document({"a.jpg": []})))
+    assert contents(tmp_path) == EXPECTED
+    assert "labels.json" in load_dataset(tmp_path).notes[0]
+
+
 def test_real_samples(real_data):
     for path, expected in {
         "gwhd": (620, 25_648),

@@ -29,7 +29,7 @@ def random_boxes(rng, count):
     return np.hstack([corners, corners + rng.uniform(20, 80, (count, 2))])
 
 
-def noisy_model(seed, images=8, classes=1):
+def noisy_model(seed, images=8, classes=1, strays=110):
     """Misses, repeats, strays, tied scores, and images that are empty on either side."""
     rng = np.random.default_rng(seed)
     detections, samples = [], []
@@ -39,7 +39,7 @@ def noisy_model(seed, images=8, classes=1):
             random_boxes(rng, count), rng.integers(classes, size=count), "abb"[index % 3]
         )
         seen, again = (np.flatnonzero(rng.random(count) < share) for share in (0.9, 0.2))
-        near, strays = np.concatenate([seen, again]), 110
+        near = np.concatenate([seen, again])
         moved = sample.boxes_xyxy[near] + rng.normal(0, 3, (len(near), 4))
         log_odds = [rng.normal(0.7, 1, len(seen)), rng.normal(-2.5, 1, len(again) + strays)]
         detected = found(

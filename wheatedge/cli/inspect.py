@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from wheatedge.cli.progress import progress_bar
+
 _CASES_SHOWN = 5
 
 
@@ -20,7 +22,8 @@ def inspect(
     from wheatedge.data.load import check_labels
     from wheatedge.data.summary import summarise
 
-    summary = summarise(check_labels(data, decode_all=decode))
+    with progress_bar("Checking images") as advance:
+        summary = summarise(check_labels(data, decode_all=decode, advance=advance))
     if as_json:
         print(json.dumps(summary, indent=2))
     else:

@@ -1,5 +1,6 @@
 """The `wheatedge` command: its sub-commands, and how it reports a fault."""
 
+import io
 import sys
 
 import typer
@@ -50,6 +51,8 @@ bench.command()(bench_count.scale)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may not fit a pipe's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with explain_missing_extra():
             app()

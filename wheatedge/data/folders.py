@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -12,14 +12,19 @@ from wheatedge.data.images import IMAGE_SUFFIXES
 from wheatedge.errors import WheatedgeError
 
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation|val)?(?:set)?(?![a-z])")
+_SYSTEM_FOLDERS = (".", "__MACOSX", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
-def walk(folder: Path) -> Iterator[Path]:
+def _stop(error: OSError) -> None:
+    raise WheatedgeError(f"{error.filename} cannot be listed: {error.strerror}.") from error
+
+
+def walk(folder: Path, on_error: Callable[[OSError], None] = _stop) -> Iterator[Path]:
     """Every file under `folder` but hidden ones, in a fixed order. Links are followed."""
     ancestry = {str(folder): {os.path.realpath(folder)}}
-    for name, children, files in os.walk(folder, followlinks=True):
+    for name, children, files in os.walk(folder, onerror=on_error, followlinks=True):
         parent, above = Path(name), ancestry.pop(name)
-        wanted = sorted(c for c in children if not c.startswith((".", "__MACOSX")))
+        wanted = sorted(c for c in children if not c.startswith(_SYSTEM_FOLDERS))
         children.clear()
         for child in wanted:
             real = os.path.realpath(parent / child)
@@ -58,7 +63,8 @@ class DataFolder:
         self.root = root
         self.split_of_folder = cache(self._split_of_folder)
         self._by_suffix: dict[str, list[Path]] = defaultdict(list)
-        for path in walk(root):
+        self.errors: list[OSError] = []
+        for path in walk(root, self.errors.append):
             self._by_suffix[path.suffix.lower()].append(path)
         self.images = self.files(*sorted(IMAGE_SUFFIXES))
 

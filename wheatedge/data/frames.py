@@ -1,5 +1,6 @@
 """Checking each listed image's file, and bringing its boxes into the upright image's pixels."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,11 +17,14 @@ from wheatedge.errors import WheatedgeError
 _MIRRORED_AXES = {5: [], 6: [0], 7: [0, 1], 8: [1]}
 _DECODING_THREADS = 4
 
+Advance = Callable[[int, int], None]
 
-def check_images(listing: Listing, decode_all: bool) -> None:
+
+def check_images(listing: Listing, decode_all: bool, advance: Advance) -> None:
     """Read every header, and decode the files that may be cut off, or all of them."""
     doubtful: list[tuple[Entry, Path]] = []
-    for entry in listing.entries:
+    for done, entry in enumerate(listing.entries, 1):
+        advance(done, len(listing.entries))
         if entry.path is None or not entry.path.exists():
             _leave_out(entry, listing.problems, "missing_images", f"{entry.name}, in {entry.where}")
             continue
@@ -33,7 +37,8 @@ def check_images(listing: Listing, decode_all: bool) -> None:
             doubtful.append((entry, entry.path))
     with ThreadPoolExecutor(_DECODING_THREADS) as pool:
         faults = pool.map(_decoding_fault, [path for _, path in doubtful])
-        for (entry, _), fault in zip(doubtful, faults, strict=True):
+        for done, ((entry, _), fault) in enumerate(zip(doubtful, faults, strict=True), 1):
+            advance(done, len(doubtful))
             if fault:
                 _leave_out(entry, listing.problems, "unreadable_images", fault)
     for entry in listing.entries:

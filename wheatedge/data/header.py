@@ -63,7 +63,7 @@ def read_header(path: Path) -> Header:
             width, height = image.tag_v2[tiff.IMAGEWIDTH], image.tag_v2[tiff.IMAGELENGTH]
         size = (height, width) if orientation > 4 else (width, height)
         file_bytes = file.seek(0, os.SEEK_END)
-        return Header(size, orientation, file_bytes, _ends_properly(image, file, file_bytes))
+        return Header(size, orientation, file_bytes, ends_properly(image, file, file_bytes))
 
 
 @contextmanager
@@ -85,7 +85,7 @@ def open_image(path: Path) -> Iterator[tuple[ImageFile.ImageFile, BinaryIO]]:
 def orientation_of(image: Image.Image) -> int:
     try:
         # Not the PNG plug-in's method, which decodes the whole image to look for a late tag.
-        code = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+        code = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
     except (SyntaxError, ValueError, struct.error):
         return 1  # Viewers show a photo with broken EXIF as it is stored.
     return int(code) if code in range(1, 9) else 1
@@ -117,7 +117,7 @@ def _identify(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
     raise WheatedgeError(f"{path} {fault if path.stat().st_size else 'is empty'}.")
 
 
-def _ends_properly(image: ImageFile.ImageFile, file: BinaryIO, file_bytes: int) -> bool:
+def ends_properly(image: ImageFile.ImageFile, file: BinaryIO, file_bytes: int) -> bool:
     if isinstance(image, tiff.TiffImageFile):
         tags = image.tag_v2
         starts = tags.get(tiff.STRIPOFFSETS) or tags.get(tiff.TILEOFFSETS, ())

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from PIL import TiffImagePlugin as tiff
 
-from wheatedge.data.header import open_image, orientation_of, read_header
+from wheatedge.data.header import ends_properly, open_image, orientation_of, read_header
 from wheatedge.errors import WheatedgeError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp"})
@@ -53,6 +53,8 @@ def _decode_jpeg(image: Image.Image, file: BinaryIO) -> NDArray[np.uint8]:
 
 def _decode_tiff(image: tiff.TiffImageFile, file: BinaryIO, path: Path) -> NDArray[np.uint8]:
     """Both libraries turn a TIFF upright themselves."""
+    if not ends_properly(image, file, path.stat().st_size):
+        raise ValueError("it ends before its pixels do")
     tags = image.tag_v2
     bits = max(tags.get(tiff.BITSPERSAMPLE, (1,)))
     if bits <= 8:
@@ -68,8 +70,11 @@ def _decode_tiff(image: tiff.TiffImageFile, file: BinaryIO, path: Path) -> NDArr
 
 def _decode_with_opencv(file: BinaryIO) -> NDArray[np.uint8]:
     file.seek(0)
+    content = file.read()
+    if content.startswith(b"\x89PNG") and content.rfind(b"IEND") < 0:
+        raise ValueError("it ends before its pixels do")  # Said here, libpng prints nothing.
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
-    pixels = cv2.imdecode(np.frombuffer(file.read(), np.uint8), flags)
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     if pixels is None:
         raise ValueError("its pixels cannot all be decoded")
     if pixels.dtype == np.uint16:

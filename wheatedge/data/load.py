@@ -7,7 +7,7 @@ import numpy as np
 from wheatedge.data.boxes import mend_boxes
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.data.formats.recognise import read_labels
-from wheatedge.data.frames import check_images
+from wheatedge.data.frames import Advance, check_images
 from wheatedge.data.listing import Listing
 from wheatedge.data.repeats import drop_repeated_listings, identical_images, keep_splits_apart
 from wheatedge.data.spellings import join_spellings
@@ -29,13 +29,15 @@ def load_dataset(path: Path | str, seed: int = 0) -> Dataset:
     return Dataset(samples, listing.class_names, tuple(notes))
 
 
-def check_labels(path: Path, seed: int = 0, decode_all: bool = False) -> Listing:
+def check_labels(
+    path: Path, seed: int = 0, decode_all: bool = False, advance: Advance = lambda *_: None
+) -> Listing:
     """Read the labels and run every check, keeping the entries that were left out too."""
     listing = read_labels(path)
     if not listing.entries:
         raise WheatedgeError(f"{path} lists no images.")
     join_spellings(listing)
-    check_images(listing, decode_all)
+    check_images(listing, decode_all, advance)
     drop_repeated_listings(listing)
     mend_boxes(listing)
     identical = identical_images(listing.usable)

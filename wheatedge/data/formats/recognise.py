@@ -43,6 +43,8 @@ def read_labels(path: Path) -> Listing:
     root = path if path.is_dir() else path.parent
     folder = DataFolder(root.parent if fold(root.name) in _LABEL_FOLDERS else root)
     problems = Problems()
+    for error in folder.errors:
+        problems.add("unread_labels", f"{error.filename} cannot be listed: {error.strerror}")
     listing = (_read_folder if path.is_dir() else _read_file)(path, folder, problems)
     for images in folder.unlisted_images(entry.path for entry in listing.entries).values():
         for image in images:
@@ -64,19 +66,21 @@ def _read_folder(path: Path, folder: DataFolder, problems: Problems) -> Listing:
 
     files = [(file, kind) for kind in _WHOLE_SET_FORMATS for file in files_of(kind)]
     found = [(file, kind) for file, kind in files if kind.holds(file)]
+    if first_voc := next(filter(_VOC.holds, files_of(_VOC)), None):
+        found.append((first_voc, _VOC))
     if found:
         nearest, kind = min(found, key=lambda item: len(item[0].parts))
-        peers = [file for file in files_of(kind) if len(file.parts) == len(nearest.parts)]
         recognised = {file for file, _ in found}
-        chosen = _one_set(peers, recognised, folder)
+        chosen = peers = files_of(kind)
+        if kind is not _VOC:
+            peers = [file for file in peers if len(file.parts) == len(nearest.parts)]
+            chosen = _one_set(peers, recognised, folder)
         for file in sorted({*recognised, *peers} - {*chosen}):
             if file in recognised:
-                problems.add("unread_labels", f"{file}; give it as DATA to read it instead")
+                problems.add("unread_labels", f"{file}, which is of another set or format")
             elif split_named(file.stem):
                 problems.add("unread_labels", f"{file} is not laid out as {chosen[0].name} is")
         return kind.read(chosen, folder, problems)
-    if any(map(_VOC.holds, files_of(_VOC))):
-        return _VOC.read(files_of(_VOC), folder, problems)
     if images := labelled_images(folder):
         return read_yolo_folders(images, folder, problems)
     for file, kind in files:

@@ -124,8 +124,8 @@ def _parse(file: Path, classes: int) -> np.ndarray:
             except ValueError as error:
                 fault = f"{quote(line)} is not a class and then a box or a polygon"
                 raise bad_line(file, number, fault) from error
-            if fault := _fault(row[None], classes):
-                raise bad_line(file, number, f"{quote(line)} {fault}")
+            if wrong := _fault(row[None], classes):
+                raise bad_line(file, number, f"{quote(line)} {wrong}")
             found.append(row)
     return np.array(found).reshape(-1, 5)
 
