@@ -48,8 +48,7 @@ def _mend(entries: list[Entry], problems: Problems) -> None:
 def _frame(entry: Entry) -> tuple[float, float]:
     if entry.header and entry.usable:
         return entry.header.size
-    stated = entry.stated_size
-    return stated if stated and min(stated) > 0 else (np.inf, np.inf)
+    return entry.stated_size or (np.inf, np.inf)
 
 
 def _repeats(owner: np.ndarray, labels: np.ndarray, boxes: np.ndarray) -> NDArray[np.bool_]:

@@ -64,7 +64,7 @@ def _fit_to_frame(entry: Entry, header: Header, problems: Problems) -> None:
     if entry.in_fractions:
         entry.boxes_xyxy = entry.boxes_xyxy * np.array(upright * 2, np.float32)
         entry.in_fractions = False
-    stated = entry.stated_size if entry.stated_size and min(entry.stated_size) > 0 else None
+    stated = entry.stated_size
     if stated is None or stated == upright:
         told_by_size = stated and header.orientation > 4 and upright[0] != upright[1]
         if header.orientation > 1 and not told_by_size:

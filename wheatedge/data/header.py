@@ -76,7 +76,7 @@ def open_image(path: Path) -> Iterator[tuple[ImageFile.ImageFile, BinaryIO]]:
                 limit = f"{MAX_PIXELS // 10**6} megapixels"
                 raise WheatedgeError(f"{path} is past the limit of {limit}: cut it into parts.")
             yield image, file
-    except (OSError, ValueError, SyntaxError) as error:
+    except (OSError, ValueError, SyntaxError, TypeError) as error:
         if isinstance(error, OSError) and error.strerror:
             raise WheatedgeError(f"{path} cannot be opened: {error.strerror}.") from error
         raise WheatedgeError(f"{path} is cut off or damaged: {error}.") from error

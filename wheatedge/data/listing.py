@@ -10,6 +10,7 @@ from wheatedge.data.header import Header
 from wheatedge.data.problems import Problems
 
 DEFAULT_CLASS = "wheat_head"
+LARGEST_COORDINATE = 1e9
 
 
 @dataclass(eq=False, slots=True)
@@ -33,6 +34,8 @@ class Entry:
 
     def __post_init__(self) -> None:
         self.listed_labels = self.labels
+        if not all(0 < side < LARGEST_COORDINATE for side in self.stated_size or ()):
+            self.stated_size = None  # Tools write 0 for a size that they do not know.
 
 
 @dataclass
@@ -50,9 +53,9 @@ class Listing:
 
 
 def boxes_array(numbers: object = ()) -> NDArray[np.float32]:
-    """Boxes (n, 4); ValueError unless every number is finite."""
+    """Boxes (n, 4); ValueError unless every number could be a coordinate."""
     with np.errstate(over="ignore"):
         boxes = np.asarray(numbers, np.float32)
-    if boxes.size and (boxes.shape[1:] != (4,) or not np.isfinite(boxes).all()):
+    if boxes.size and (boxes.shape[1:] != (4,) or not np.abs(boxes).max() < LARGEST_COORDINATE):
         raise ValueError("a box is four finite numbers")
     return boxes.reshape(-1, 4)

@@ -8,7 +8,7 @@ import numpy as np
 
 from wheatedge.data.folders import DataFolder, fold, image_key, split_named
 from wheatedge.data.formats.text import bad_line, quote, read_text
-from wheatedge.data.listing import DEFAULT_CLASS, Entry, Listing, boxes_array
+from wheatedge.data.listing import DEFAULT_CLASS, LARGEST_COORDINATE, Entry, Listing, boxes_array
 from wheatedge.data.problems import Problems
 from wheatedge.errors import WheatedgeError
 
@@ -63,7 +63,7 @@ def _entry(
         texts = [] if box is None else [box.findtext(corner, "") for corner in _CORNERS]
         try:
             x1, y1, x2, y2 = map(float, texts)
-            if not names[-1] or not abs(x1) + abs(y1) + abs(x2) + abs(y2) < 1e30:
+            if not names[-1] or not abs(x1) + abs(y1) + abs(x2) + abs(y2) < LARGEST_COORDINATE:
                 raise ValueError("no name, or not finite")
         except ValueError as error:
             fault = f"the object needs a name and four numbers, not {quote([names[-1], *texts])}"
