@@ -1,23 +1,85 @@
 PYTHON ?= python3
-BIN := .venv/bin
+BIN := $(CURDIR)/.venv/bin
 TREE := build/import-tree
 
-.PHONY: setup test lint types
+EXTRAS := train,peers,dev
+ifeq ($(shell uname -sm),Linux x86_64)
+EXTRAS := $(EXTRAS),dali,tensorrt-rtx
+# `tensorrt` is of no use without a driver, and pycuda is compiled against the CUDA toolkit.
+ifneq ($(shell nvidia-smi -L >/dev/null 2>&1 && command -v nvcc),)
+EXTRAS := $(EXTRAS),tensorrt,pycuda
+endif
+endif
+
+.PHONY: setup demo test lint tree gpu-wheels gpu-check
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
+	# Peers bring opencv-python, which overwrites the headless build and needs a desktop's libGL.
+	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
-test: lint types
+demo: setup
+	$(BIN)/wheatedge demo $(if $(DATA),"$(DATA)")
+
+test: lint
 	$(BIN)/pytest -m "not gpu"
 
-lint: setup
+lint: setup tree
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	cd $(TREE) && $(BIN)/mypy --cache-dir $(CURDIR)/.mypy_cache -p wheatedge
+	cd $(TREE) && $(BIN)/lint-imports --no-cache
 
-# mypy needs the folders laid out as they are imported.
-types: setup
-	rm -rf $(TREE) && mkdir -p $(TREE) && cp -rs $(CURDIR)/wheatedge $(TREE)/
-	for folder in kernels export bench; do ln -s $(CURDIR)/$$folder $(TREE)/wheatedge/; done
-	cd $(TREE) && $(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p wheatedge
+# The four source folders, linked together as they are imported.
+tree:
+	rm -rf $(TREE) && mkdir -p $(TREE)/wheatedge
+	ln -s $(addprefix $(CURDIR)/,$(wildcard wheatedge/*) kernels export bench) $(TREE)/wheatedge/
+	ln -s $(CURDIR)/tests $(CURDIR)/pyproject.toml $(TREE)/
+
+# For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.
+GPU_PYTHON_VERSION ?= 3.12
+GPU_WHEELS := faster-coco-eval simplejpeg ultralytics kornia kornia-rs
+gpu-wheels: setup
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest build/wheels \
+		--python-version $(GPU_PYTHON_VERSION) $(GPU_WHEELS)
+	HF_HUB_CACHE=build/weights $(BIN)/python -c "from wheatedge.training.start import *; \
+		starting_model('wh-detr-n', ('head',), pretrained=True)"
+
+# It installs nothing: it uses .venv if there is one, else the machine's own packages.
+GPU_PYTHON := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))
+IN_TREE := cd $(TREE) && PYTHONPATH=$(CURDIR)/$(TREE) \
+	$(if $(wildcard build/weights),HF_HUB_CACHE=$(CURDIR)/build/weights HF_HUB_OFFLINE=1)
+OUT ?= runs/gpu-check
+RESULTS := $(abspath $(OUT))
+GPU_DATA := $(abspath $(or $(DATA),$(TREE)/synthetic))
+WHEATEDGE := $(IN_TREE) $(GPU_PYTHON) -m wheatedge
+STEPS ?= tests sanitizer loader latency train
+
+gpu-check: tree
+	@nvidia-smi -L || { echo "make gpu-check needs an NVIDIA GPU."; exit 1; }
+	mkdir -p "$(RESULTS)"
+	$(if $(wildcard build/wheels/*.whl),$(GPU_PYTHON) -m pip install --quiet --no-deps --no-index \
+		--target $(TREE) build/wheels/*.whl)
+	$(if $(DATA),,$(IN_TREE) $(GPU_PYTHON) -c "from wheatedge.data.synthetic import *; \
+		write_synthetic_dataset('synthetic', size=1024)")
+ifneq ($(filter tests,$(STEPS)),)
+	$(IN_TREE) $(GPU_PYTHON) -m pytest -m gpu tests/
+endif
+ifneq ($(filter sanitizer,$(STEPS)),)
+	$(IN_TREE) sh -ec 'for tool in memcheck racecheck; do compute-sanitizer --tool $$tool \
+		--error-exitcode 1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels; done'
+endif
+ifneq ($(filter loader,$(STEPS)),)
+	$(WHEATEDGE) bench loader-parts "$(GPU_DATA)" --json > "$(RESULTS)/loader-parts.json"
+	$(WHEATEDGE) bench loader "$(GPU_DATA)" --cached --json > "$(RESULTS)/loader.json"
+endif
+ifneq ($(filter latency,$(STEPS)),)
+	$(WHEATEDGE) doctor
+endif
+ifneq ($(filter train,$(STEPS)),)
+	$(WHEATEDGE) train "$(GPU_DATA)" --minutes 1 --out "$(RESULTS)/train" --overwrite
+endif

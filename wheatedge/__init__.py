@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
+
 # Imported on first use: a field device has no torch, and `--help` must be instant.
 _MODULE_OF = {
     "Batch": "wheatedge.loader.batch",

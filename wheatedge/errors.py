@@ -18,7 +18,6 @@ _EXTRA_OF_MODULE = {
     "tensorrt": "tensorrt",
     "tensorrt_rtx": "tensorrt-rtx",
     "sahi": "peers",
-    "transformers": "peers",
     "ultralytics": "peers",
 }
 

@@ -9,6 +9,7 @@ from wheatedge.cli import (
     bench_count,
     bench_detectors,
     count,
+    demo,
     doctor,
     download,
     evaluate,
@@ -29,6 +30,7 @@ app = typer.Typer(
 )
 bench = typer.Typer(help="Time wheatedge, and race it against peers.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
+app.command()(demo.demo)
 app.command()(inspect.inspect)
 app.command()(download.download)
 app.command()(loader.preview)
