@@ -12,12 +12,13 @@ from numba import njit
 from numpy import float32, int32, uint32, uint64
 
 from wheatedge.kernels import pixel
+from wheatedge.kernels.cpu_intrinsics import LANES, prefetch, store_rgb
 from wheatedge.kernels.records import NOISE_CHANNEL_GAP, ONE, PAD
 
 _stage = njit(fastmath=True, error_model="numpy", forceinline=True)
 
-LANES = 16
-"""Rows are rounded up to whole vectors, so that no loop has a scalar tail."""
+_ROWS_AHEAD = 16
+_LINE_BYTES = 64
 
 
 @_stage
@@ -31,11 +32,17 @@ def _clip_span(first: int, end: int, origin: int, step: int, limit: int) -> tupl
 
 
 @_stage
-def _locate(tile: Any, u: int, v: int, count: Any, offsets: Any, weights: Any) -> None:
-    du, dv, width, height, stride = tile.u[1], tile.v[1], tile.width, tile.height, tile.stride
+def _locate(tile: Any, u: int, v: int, count: Any, steps: Any, offsets: Any, weights: Any) -> None:
+    first_u, first_v, width, height, stride = (
+        int32(u),
+        int32(v),
+        tile.width,
+        tile.height,
+        tile.stride,
+    )
     for i in range(count):
-        column, x_weight = pixel.split(int32(u + du * int32(i)), width)
-        row, y_weight = pixel.split(int32(v + dv * int32(i)), height)
+        column, x_weight = pixel.split(int32(first_u + steps[0, i]), width)
+        row, y_weight = pixel.split(int32(first_v + steps[1, i]), height)
         offsets[i] = uint32(row * stride + column)
         weights[i] = int32(x_weight | y_weight << 8)
 
@@ -51,6 +58,18 @@ def _gather(words: Any, tile: Any, count: Any, offsets: Any, north: Any, south: 
 
 
 @_stage
+def _look_ahead(words: Any, tile: Any, y: int, count: Any, offsets: Any) -> None:
+    """Ask for the pixels of a later row: no processor foresees reads along a slanted line.
+
+    A cache line serves many pixels, so a few from each row, staggered, name nearly every line.
+    """
+    rows, columns = tile.v[2] * _ROWS_AHEAD // ONE, tile.u[2] * _ROWS_AHEAD // ONE
+    start = tile.start + rows * tile.stride + columns
+    for i in range(uint64(5 * y % LANES), count, uint64(LANES)):
+        prefetch(words, start + offsets[i])
+
+
+@_stage
 def _cover(
     words: Any, tile: Any, mask: Any, u: int, v: int, x: int, count: int, north: Any, south: Any
 ) -> None:
@@ -63,12 +82,12 @@ def _cover(
 
 
 @_stage
-def _illuminate(tile: Any, x: int, y: int, count: Any, gains: Any) -> None:
+def _illuminate(tile: Any, x: int, y: int, count: Any, steps: Any, gains: Any) -> None:
     s, h = tile.shadow, tile.highlight
     shadow = (s[0], s[1], s[2], s[3], s[4], s[5], s[6])
     highlight = (h[0], h[1], h[2], h[3], h[4], h[5], h[6])
     for i in range(count):
-        column, row = float32(int32(x + int32(i))), float32(y)
+        column, row = float32(int32(x + steps[2, i])), float32(y)
         gains[i] = pixel.light(shadow, column, row) * pixel.light(highlight, column, row)
 
 
@@ -85,9 +104,9 @@ def _shade(
     shaded: Any,
 ) -> None:
     c, sigma, gap, one = tile.colour, tile.noise, uint64(NOISE_CHANNEL_GAP), uint64(1)
-    red = (c[0], c[1], c[2], c[3])
-    green = (c[4], c[5], c[6], c[7])
-    blue = (c[8], c[9], c[10], c[11])
+    red = pixel.colour_row(c[0], c[1], c[2], c[3])
+    green = pixel.colour_row(c[4], c[5], c[6], c[7])
+    blue = pixel.colour_row(c[8], c[9], c[10], c[11])
     for i in range(count):
         west, east = i + i, i + i + one
         x_weight, y_weight = int32(weights[i] & 255), int32(weights[i] >> 8)
@@ -101,7 +120,10 @@ def _shade(
 
 @_stage
 def _store(shaded: Any, count: Any, out: Any, at: Any) -> None:
-    for i in range(count):
+    whole = count - count % uint64(LANES)
+    for i in range(uint64(0), whole, uint64(LANES)):
+        store_rgb(shaded, i, out, at + uint64(3) * i)
+    for i in range(whole, count):
         word, to = shaded[i], at + uint64(3) * i
         out[to] = pixel.channel(word, 0)
         out[to + uint64(1)] = pixel.channel(word, 1)
@@ -123,7 +145,11 @@ def render(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -> None:
     offsets, gains = np.empty(room, uint32), np.empty(room, float32)
     weights, shaded = np.empty(room, int32), np.empty(room, int32)
     north, south = np.empty(2 * room, int32), np.empty(2 * room, int32)
+    # Multiples of the steps along a row: worked out in the loops, they would be 64 bits wide.
+    steps = np.empty((3, room), int32)
     for tile in tiles:
+        for i in range(room):
+            steps[0, i], steps[1, i], steps[2, i] = tile.u[1] * i, tile.v[1] * i, i
         lit = tile.shadow[0] != 0 or tile.highlight[0] != 0
         gains.fill(1)
         tile_width = tile.right - tile.left
@@ -140,14 +166,18 @@ def render(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -> None:
             _pad(out, row, end, tile_width)
 
             x, u, v = tile.left + first, u + tile.u[1] * first, v + tile.v[1] * first
+            # Whole vectors, so that no loop has a scalar tail.
             count = uint64((end - first + LANES - 1) // LANES * LANES)
-            _locate(tile, u, v, count, offsets, weights)
+            _locate(tile, u, v, count, steps, offsets, weights)
             _gather(words, tile, count, offsets, north, south)
+            _look_ahead(words, tile, y, count, offsets)
+            for at in range(row + 3 * first, row + 3 * end, _LINE_BYTES):
+                prefetch(out, at)
             for index in range(tile.first_mask, tile.end_mask):
                 if masks[index].top <= y < masks[index].bottom:
                     _cover(words, tile, masks[index], u, v, x, end - first, north, south)
             if lit:
-                _illuminate(tile, x, y, count, gains)
+                _illuminate(tile, x, y, count, steps, gains)
             noise_at = uint64(pixel.noise_start(tile.noise_seed, y) + x)
             _shade(tile, noise, noise_at, count, weights, north, south, gains, shaded)
             _store(shaded, uint64(end - first), out, uint64(row + 3 * first))

@@ -42,11 +42,9 @@ def render_kernel(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -
             first_mask, end_mask = min(first_mask, int32(index)), int32(index + 1)
 
     c, s, h = tile.colour, tile.shadow, tile.highlight
-    red, green, blue = (
-        (c[0], c[1], c[2], c[3]),
-        (c[4], c[5], c[6], c[7]),
-        (c[8], c[9], c[10], c[11]),
-    )
+    red = pixel.colour_row(c[0], c[1], c[2], c[3])
+    green = pixel.colour_row(c[4], c[5], c[6], c[7])
+    blue = pixel.colour_row(c[8], c[9], c[10], c[11])
     shadow = (s[0], s[1], s[2], s[3], s[4], s[5], s[6])
     highlight = (h[0], h[1], h[2], h[3], h[4], h[5], h[6])
     level, width, height, stride = words[tile.start :], tile.width, tile.height, tile.stride

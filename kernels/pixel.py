@@ -45,7 +45,10 @@ def split(position: Any, side: Any) -> Any:
 def blend(
     north_west: Any, north_east: Any, south_west: Any, south_east: Any, x: Any, y: Any
 ) -> Any:
-    """Bilinear red, green and blue. The weights sum to 256, so red and blue can share a word."""
+    """Bilinear red and blue times 256, and green times 65,536.
+
+    The weights sum to 256, so red and blue can be summed in one word.
+    """
     se = int32(int32(x * y + 128) >> 8)
     ne, sw, nw = int32(x - se), int32(y - se), int32(256 - x - y + se)
     red_blue = uint32(
@@ -54,17 +57,17 @@ def blend(
         + sw * (south_west & 0xFF00FF)
         + se * (south_east & 0xFF00FF)
     )
-    green = int32(
-        nw * (north_west & 0xFF00)
-        + ne * (north_east & 0xFF00)
-        + sw * (south_west & 0xFF00)
-        + se * (south_east & 0xFF00)
-    )
-    return (
-        float32(int32(red_blue & uint32(0xFFFF))) * float32(2.0**-8),
-        float32(green) * float32(2.0**-16),
-        float32(int32(red_blue >> uint32(16))) * float32(2.0**-8),
-    )
+    # The words' top bytes are zero, so what is left of the whole sum is green's.
+    whole = nw * north_west + ne * north_east + sw * south_west + se * south_east
+    green = int32(whole - int32(red_blue))
+    red, blue = int32(red_blue & uint32(0xFFFF)), int32(red_blue >> uint32(16))
+    return float32(red), float32(green), float32(blue)
+
+
+@inlined
+def colour_row(red: Any, green: Any, blue: Any, offset: Any) -> Any:
+    """A row of the colour matrix, scaled for what `blend` gives."""
+    return red * float32(2.0**-8), green * float32(2.0**-16), blue * float32(2.0**-8), offset
 
 
 @inlined

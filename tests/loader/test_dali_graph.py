@@ -17,6 +17,7 @@ ONLY_OURS_IS_REFUSED = r"Could not serialize the operator: \S+dl_tensor_python_f
 
 
 @pytest.mark.parametrize("decodes", [True, False])
+@pytest.mark.filterwarnings("ignore:The external source node")
 def test_the_loaders_gpu_graph(decodes):
     from nvidia.dali import fn
 
