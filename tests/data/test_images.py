@@ -134,6 +134,17 @@ def test_a_rotation_behind_a_long_header_is_seen(tmp_path, name):
     assert image_size(path) == read_image(path).shape[1::-1] == (80, 120)
 
 
+@pytest.mark.parametrize("sampling", [0x41, 0x14, 0x12])
+def test_rare_chroma_sampling(tmp_path, sampling):
+    like = 0x121111 if sampling == 0x12 else 0x411111
+    flat = np.full((96, 96, 3), 128, np.uint8)
+    whole = cv2.imencode(".jpg", flat, [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, like])[1].tobytes()
+    at = whole.index(b"\xff\xc0") + 11
+    (tmp_path / "a.jpg").write_bytes(whole[:at] + bytes([sampling]) + whole[at + 1 :])
+    assert image_size(tmp_path / "a.jpg") == (96, 96)
+    assert read_image(tmp_path / "a.jpg").shape == flat.shape
+
+
 def test_cameras_quirks_and_a_wrong_suffix_are_harmless(tmp_path):
     path = tmp_path / "é.PNG"
     PHOTO.save(path, "JPEG")

@@ -52,7 +52,8 @@ class Header(NamedTuple):
 
 
 def read_header(path: Path) -> Header:
-    with suppress(OSError, ValueError), path.open("rb", buffering=0) as plain:
+    # simplejpeg raises KeyError for a chroma sampling that it has no name for.
+    with suppress(OSError, ValueError, KeyError), path.open("rb", buffering=0) as plain:
         kind, size = _plain_header(plain.read(4096))
         file_bytes = plain.seek(0, os.SEEK_END)
         return Header(size, 1, file_bytes, _has_end_mark(kind, plain, file_bytes))
