@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import onnx
@@ -34,6 +35,11 @@ class Graph:
             for value in (*graph.value_info, *graph.output)
             if value.type.tensor_type.elem_type == TensorProto.FLOAT
         }
+        self.shapes = {
+            value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim)
+            for value in graph.value_info
+        }
+        """With 0 for a dimension that can vary."""
 
     def has_weights(self, node: NodeProto) -> bool:
         return node.op_type in _WEIGHTED and any(name in self.constants for name in node.input[:2])
@@ -96,6 +102,32 @@ class Graph:
         return onnx.helper.make_model(
             graph, opset_imports=old.opset_import, ir_version=old.ir_version
         )
+
+
+class Draft:
+    """A new list of nodes for a graph, in which constants and results name themselves."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph, self._constants = graph, dict(graph.constants)
+        self.nodes: list[NodeProto] = []
+
+    def keep(self, constant: np.ndarray) -> str:
+        name = f"constant.{len(self._constants)}"
+        self._constants[name] = constant
+        return name
+
+    def add(self, op_type: str, *inputs: str | np.ndarray, output: str = "", **options: Any) -> str:
+        names = [each if isinstance(each, str) else self.keep(each) for each in inputs]
+        output = output or f"{op_type}.{len(self.nodes)}"
+        self.nodes.append(onnx.helper.make_node(op_type, names, [output], output, **options))
+        return output
+
+    def finish(self) -> onnx.ModelProto:
+        return self._graph.rebuilt(self.nodes, self._constants)
+
+
+def attributes_of(node: NodeProto) -> dict[str, Any]:
+    return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
 
 
 def rewired(node: NodeProto, inputs: Iterable[str], outputs: Iterable[str]) -> NodeProto:

@@ -7,7 +7,7 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.export.field_data import CALIBRATION_IMAGES, FieldData, drawn_windows
 from wheatedge.export.fp16 import choose_full_nodes, to_fp16
 from wheatedge.export.graph import Graph
-from wheatedge.export.int8 import to_int8
+from wheatedge.export.int8.quantise import to_int8
 from wheatedge.export.onnx_model import OnnxModel
 from wheatedge.export.runtime.probe import Probe
 
@@ -33,12 +33,10 @@ def convert(model: OnnxModel, precision: str, target: str, data: FieldData | Non
         )
     count = CALIBRATION_IMAGES if precision == "int8" else _IMAGES_FOR_RANGES
     images = data.windows(model.open(), count) if data else drawn_windows(model.info)
-    graph = Graph(model.proto)
-    if precision == "int8":
-        graph = Graph(to_int8(graph, images, target))
-    proto = graph.proto
+    proto = to_int8(Graph(model.proto), images, target) if precision == "int8" else model.proto
     # What TensorRT does not run in INT8 it should run in FP16; a CPU gains nothing from that.
     if precision == "fp16" or target == "tensorrt":
+        graph = Graph(proto)
         proto = to_fp16(graph, choose_full_nodes(graph, images[:_IMAGES_FOR_RANGES]))
     converted = OnnxModel(proto, replace(model.info, precision=precision), target)
 

@@ -18,12 +18,11 @@ class Tolerance(NamedTuple):
 
 EXACT = Tolerance(box=0.005, logit=0.01, share=0.9)
 """FP32 against FP32 on the CPU. A near tie may still swap a query, and move its rivals."""
-ROUNDED = {
-    # TensorRT computes FP32 products as TF32, which has FP16's ten bits of fraction.
-    "fp32": Tolerance(box=0.02, logit=0.1, share=0.8),
-    "fp16": Tolerance(box=0.02, logit=0.1, share=0.8),
-    "int8": Tolerance(box=0.1, logit=0.5, share=0.6),
-}
+# Rounding every FP16 tensor moves a trained model's boxes by under 0.002, and sampling the
+# nearest pixel in place of blending four moves them by about 0.01.
+_HALF = Tolerance(box=0.006, logit=0.06, share=0.5)
+# TensorRT computes FP32 products as TF32, which has FP16's ten bits of fraction.
+ROUNDED = {"fp32": _HALF, "fp16": _HALF, "int8": Tolerance(box=0.05, logit=0.3, share=0.6)}
 _MOST_LEADERS = 50
 
 

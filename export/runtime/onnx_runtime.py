@@ -20,13 +20,16 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-def open_session(model: Path | bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
+def open_session(
+    model: Path | bytes, threads: int | None = None, fuse_int8: bool = True
+) -> onnxruntime.InferenceSession:
     """Open any ONNX model, ours or not, from its path or its bytes."""
     options = onnxruntime.SessionOptions()
     # Left to itself, ONNX Runtime counts the host's cores and ignores `taskset` and containers.
     options.intra_op_num_threads = threads or usable_cores()
     # Workers that spin between runs would take the cores from the threads that decode photos.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.disable_quant_qdq", "0" if fuse_int8 else "1")
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -44,6 +47,9 @@ class OnnxRuntime:
         metadata = self._session.get_modelmeta().custom_metadata_map
         path = model if isinstance(model, Path) else Path("model.onnx")
         self.info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
+        if self.info.precision == "int8" and metadata.get(TARGET_KEY) == "tensorrt":
+            # Its 8-bit weights overflow the integer kernels of many x86 processors.
+            self._session = open_session(model, threads, fuse_int8=False)
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         check_images(images, self.info)

@@ -1,61 +1,79 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from tests.export.models import exported, fields
+from tests.export.rounding import rounded_to_half
 from wheatedge.export.fp16 import choose_full_nodes, to_fp16
 from wheatedge.export.graph import Graph
-from wheatedge.export.int8 import to_int8
+from wheatedge.export.int8.quantise import to_int8
+from wheatedge.export.onnx_model import OnnxModel
+from wheatedge.export.runtime.onnx_runtime import open_session
+from wheatedge.export.runtime.probe import Probe
 
 IMAGES = list(fields(6, 32)[:, None])
 
 
 def small_network(seed=0, gain=1.0, unevenness=1.0):
-    """An inverted residual block and a head. `unevenness` spreads its channels' ranges."""
+    """One of each of the network's parts. `unevenness` spreads its channels' ranges."""
     rng = np.random.default_rng(seed)
-    nodes = [
-        helper.make_node("Cast", ["images"], ["floats"], to=TensorProto.FLOAT),
-        helper.make_node("Transpose", ["floats"], ["pixels"], perm=[0, 3, 1, 2]),
-    ]
-    tensors = []
+    nodes, tensors = [], []
+
+    def add(op_type, inputs, output, **attributes):
+        names = [x if isinstance(x, str) else f"{output}.{i}" for i, x in enumerate(inputs)]
+        named = zip(inputs, names, strict=True)
+        tensors.extend(numpy_helper.from_array(x, name) for x, name in named if x is not name)
+        nodes.append(helper.make_node(op_type, names, [output], **attributes))
 
     def conv(name, source, weight, activate=True, **attributes):
         bias = rng.normal(0, 0.1, len(weight)) * np.abs(weight).mean(axis=(1, 2, 3))
-        for part, value in (("w", weight), ("b", bias)):
-            tensors.append(numpy_helper.from_array(value.astype(np.float32), f"{name}.{part}"))
-        inputs, output = [source, f"{name}.w", f"{name}.b"], f"{name}.raw" if activate else name
+        inputs = [source, weight.astype(np.float32), bias.astype(np.float32)]
         pads = [weight.shape[2] // 2] * 4
-        nodes.append(helper.make_node("Conv", inputs, [output], pads=pads, **attributes))
+        add("Conv", inputs, f"{name}.raw" if activate else name, pads=pads, **attributes)
         if activate:
-            nodes.append(helper.make_node("Relu", [output], [name]))
+            add("Relu", [f"{name}.raw"], name)
 
+    add("Cast", ["images"], "floats", to=TensorProto.FLOAT)
+    add("Transpose", ["floats"], "pixels", perm=[0, 3, 1, 2])
     spread = np.geomspace(1, unevenness, 16).reshape(-1, 1, 1, 1)
-    conv("stem", "pixels", rng.normal(0, 0.002, (8, 3, 3, 3)))
+    conv("stem", "pixels", rng.normal(0.001, 0.002, (8, 3, 3, 3)), strides=[2, 2])
     conv("wide", "stem", rng.normal(0.1, 0.4, (16, 8, 1, 1)) * spread * gain)
     conv("deep", "wide", rng.normal(0.1, 0.3, (16, 1, 3, 3)) / spread, group=16)
     conv("narrow", "deep", rng.normal(0, 0.3, (8, 16, 1, 1)) / gain, activate=False)
-    nodes.append(helper.make_node("Add", ["stem", "narrow"], ["sum"]))
-    conv("tower", "sum", rng.normal(0.1, 0.3, (8, 8, 1, 1)))
-    conv("out", "tower", rng.normal(0, 0.3, (4, 8, 1, 1)), activate=False)
+    add("Add", ["stem", "narrow"], "sum")
+    add("MaxPool", ["sum"], "pooled", kernel_shape=[3, 3], strides=[3, 3], ceil_mode=1)
+    nearest = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    add("Resize", ["pooled", "", "", np.array([1, 8, 16, 16])], "large", mode="nearest", **nearest)
+    add("Mul", [np.array(0.4, np.float32), "large"], "weighed")
+    for name in ("sum", "weighed"):
+        add("Unsqueeze", [name, np.array([2])], f"{name}.5d")
+    add("Concat", ["sum.5d", "weighed.5d"], "stacked", axis=2)
+    add("Reshape", ["stacked", np.array([1, 16, 16, 16])], "shuffled")
+    add("Concat", ["shuffled", "stem"], "joined", axis=1)
+    conv("tower", "joined", rng.normal(0.05, 0.3, (8, 24, 1, 1)))
+    add("Reshape", ["tower", np.array([1, 8, 256])], "flat")
+    add("Transpose", ["flat"], "tokens", perm=[0, 2, 1])
+    add("MatMul", ["tokens", rng.normal(0, 0.3, (8, 4)).astype(np.float32)], "out")
     graph = helper.make_graph(
         nodes,
         "small",
-        [helper.make_tensor_value_info("images", TensorProto.UINT8, ("batch", 32, 32, 3))],
-        [helper.make_tensor_value_info("out", TensorProto.FLOAT, ("batch", 4, 32, 32))],
+        [helper.make_tensor_value_info("images", TensorProto.UINT8, (1, 32, 32, 3))],
+        [helper.make_tensor_value_info("out", TensorProto.FLOAT, (1, 256, 4))],
         tensors,
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=10)
 
 
-def relative_error(converted, original):
+def relative_error(converted, original, open_converted=ReferenceEvaluator):
     """By ONNX's NumPy statement of each operator, which really computes in FP16."""
     feed = {"images": fields(7, 32)[6:]}
-    actual, expected = (ReferenceEvaluator(m).run(None, feed)[0] for m in (converted, original))
+    (actual,) = open_converted(converted).run(None, feed)
+    (expected,) = ReferenceEvaluator(original).run(None, feed)
     return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
 
 
@@ -94,16 +112,25 @@ def test_int8_stays_close_even_when_channels_are_uneven(target, seed):
     original = small_network(seed, unevenness=50)
     converted = to_int8(Graph(original), IMAGES, target)
     onnx.checker.check_model(converted, full_check=True)
-    assert 0 < relative_error(converted, original) < 0.04
+    opener = (
+        ReferenceEvaluator
+        if target == "tensorrt"
+        else lambda m: open_session(m.SerializeToString())
+    )
+    assert 0 < relative_error(converted, original, opener) < 0.03
 
 
-def test_onnx_runtime_runs_the_cpu_form_with_integer_kernels(tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "run.onnx"), 3
-    onnxruntime.InferenceSession(exported(precision="int8"), options)
-    found = Counter(node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node)
-    assert found["QLinearConv"] > 30
-    assert found["Conv"] + found["FusedConv"] <= 2
+def test_the_cpu_form_stays_in_integers_from_the_pixels_to_the_pyramid():
+    found = Counter(node.op_type for node in onnx.load(exported(precision="int8")).graph.node)
+    assert found["QLinearConv"] > 20 and found["Conv"] <= 1
+    assert found["QuantizeLinear"] <= 1  # After AIFI.
+
+
+def test_a_cpu_runs_the_tensorrt_form_without_overflowing_its_integer_kernels():
+    original = small_network()
+    converted = to_int8(Graph(original), IMAGES, "tensorrt")
+    session = open_session(converted.SerializeToString(), fuse_int8=False)
+    assert relative_error(converted, converted, lambda _: session) < 0.005
 
 
 def test_the_tensorrt_form_is_symmetric_with_float_biases():
@@ -114,3 +141,12 @@ def test_the_tensorrt_form_is_symmetric_with_float_biases():
     assert all(zero.dtype == np.int8 and not zero.any() for zero in zeros)
     biases = {types[n.input[2]] for n in model.graph.node if n.op_type == "Conv" and n.input[2:]}
     assert biases <= {TensorProto.FLOAT16, TensorProto.FLOAT}
+
+
+def test_rounding_every_fp16_tensor_passes_the_engines_check():
+    model = OnnxModel.load(exported(trained=True))
+    graph = Graph(model.proto)
+    rounded = rounded_to_half(graph, choose_full_nodes(graph, [fields(1)]))
+    probe, runtime = Probe.record(model.open()), replace(model, proto=rounded).open()
+    assert probe.fault(runtime) is None
+    assert not np.array_equal(Probe.record(runtime).expected.scores, probe.expected.scores)

@@ -1,20 +1,23 @@
 """Even out the channels of a feature map before one 8-bit range has to serve them all."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from onnx import NodeProto
 
-from wheatedge.export.calibration import Activations
 from wheatedge.export.graph import Graph
+from wheatedge.export.int8.calibration import calibrate
 
 # A channel that was quiet on the calibration images may not be on others.
 _LARGEST_GAIN = 16
 
 
-def equalise(graph: Graph, convs: list[NodeProto], activations: dict[str, Activations]) -> None:
+def equalise(graph: Graph, convs: list[NodeProto], images: Sequence[np.ndarray]) -> None:
     """Rescale in place each channel that runs from one of `convs`, through a ReLU, to another.
 
     The first convolution multiplies by what the second divides by, so outputs do not change.
     """
+    activations = calibrate(graph, (conv.input[0] for conv in convs), images)
     for first in convs:
         between = graph.activated(first)
         readers = graph.consumers[between]
@@ -37,4 +40,3 @@ def equalise(graph: Graph, convs: list[NodeProto], activations: dict[str, Activa
         graph.constants[first.input[1]] = before / factors.reshape(-1, 1, 1, 1)
         graph.constants[first.input[2]] = graph.constants[first.input[2]] / factors
         graph.constants[readers[0].input[1]] = after * factors.reshape(axis)
-        activations[between] = seen.divided(factors)

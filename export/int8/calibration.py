@@ -20,9 +20,7 @@ class Activations:
     cells: np.ndarray
     lowest: np.ndarray
     highest: np.ndarray
-
-    def divided(self, factors: np.ndarray) -> Activations:
-        return Activations(self.cells / factors, self.lowest / factors, self.highest / factors)
+    sides: tuple[int, ...]
 
     def best_grid(self, symmetric: bool) -> tuple[float, int]:
         """The step and zero point with the least squared error: rare peaks may be clipped."""
@@ -47,13 +45,17 @@ def calibrate(
     rng = np.random.default_rng(0)
     kept = -(-_CELLS_KEPT // len(images))
     seen: dict[str, list[tuple[np.ndarray, ...]]] = {name: [] for name in names}
+    sides = {}
     for values in graph.observe(seen, images):
         for name, value in values.items():
+            sides[name] = value.shape[2:]
             channels = value.reshape(value.shape[1], -1)
             cells = channels[:, rng.integers(channels.shape[1], size=kept)].T
             seen[name].append((cells, channels.min(axis=1), channels.max(axis=1)))
     found = {}
     for name in list(seen):
         cells, lowest, highest = zip(*seen.pop(name), strict=True)
-        found[name] = Activations(np.vstack(cells), np.min(lowest, 0), np.max(highest, 0))
+        found[name] = Activations(
+            np.vstack(cells), np.min(lowest, 0), np.max(highest, 0), sides[name]
+        )
     return found

@@ -1,0 +1,1 @@
+"""INT8 convolutions, written in the form that each target runs fast."""
