@@ -42,7 +42,7 @@ def export_model(
 
     source = load_source(model, size, queries, decoder_layers)
     trained = source.model.info.trained
-    if precision == "int8" and trained and data is None:
+    if precision == "int8" and source.model.info.precision == "fp32" and trained and data is None:
         raise WheatedgeError("INT8 is calibrated on real photos: name some with --calibrate DATA.")
     result = convert(source.model, precision, target, data)
     if data and trained and data.labelled:

@@ -48,8 +48,7 @@ def trace(
     # Batches other than the traced one, because a size that became a constant shows only there.
     runtime = traced.open()
     for batch in ([0], [1, 0, 1]):
-        wanted = RawOutputs(*(output[batch] for output in expected))
-        if fault := disagreement(wanted, runtime.run(images[batch]), EXACT):
+        if fault := disagreement(expected.of(batch), runtime.run(images[batch]), EXACT):
             raise WheatedgeError(f"The ONNX graph differs from the torch model: {fault}.")
     return traced
 

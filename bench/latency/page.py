@@ -53,7 +53,8 @@ def _bars(results: Sequence[Result], labels: list[str]) -> Figure:
     bars = network.barh(
         places, middle, 0.6, xerr=[0 * tail, tail - middle], color=colours, capsize=3
     )
-    network.bar_label(bars, fmt="%.2f", label_type="center", color="white")
+    network.bar_label(bars, fmt="%.2f", padding=4)
+    network.margins(x=0.15)
     network.set(yticks=places, yticklabels=labels, xlabel="Network, ms: p50, with a line to p99")
     network.invert_yaxis()
     for photo in rest:

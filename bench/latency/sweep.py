@@ -102,7 +102,8 @@ def _cases(model: str, sweep: Sweep, folder: Path) -> Iterator[Case]:
         is_ours = record_path(path).exists()
         yield from (Case(path.name, model, is_ours, batch) for batch in sweep.batches)
     elif model in PRESETS or sweep.sizes or sweep.precisions or sweep.target == "tensorrt":
-        for size in sweep.sizes or [None]:
+        sizes: Sequence[int | None] = sweep.sizes or (None,)
+        for size in sizes:
             source = load_source(model, size).model
             for precision in sweep.precisions or [source.info.precision]:
                 made = folder / f"{size}-{precision}.onnx"

@@ -1,4 +1,4 @@
-"""TensorRT's form: symmetric quantise and dequantise pairs before each convolution, float biases."""
+"""TensorRT's form: a symmetric quantise and dequantise before each convolution; float biases."""
 
 from collections.abc import Sequence
 

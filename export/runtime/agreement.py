@@ -37,7 +37,7 @@ def disagreement(expected: RawOutputs, actual: RawOutputs, tolerance: Tolerance)
     if gap > tolerance.logit:
         return f"the best scores differ by {gap:.2f} logits"
     for image in range(len(expected.scores)):
-        first, second = (RawOutputs(*(part[image] for part in run)) for run in (expected, actual))
+        first, second = expected.of(image), actual.of(image)
         twinned = np.append(_twinned(first, second, tolerance), _twinned(second, first, tolerance))
         if twinned.size and twinned.mean() < tolerance.share:
             return f"only {twinned.mean():.0%} of the best-scored boxes are found alike"

@@ -19,6 +19,9 @@ class RawOutputs(NamedTuple):
     scores: NDArray[np.float32]  # (batch, queries)
     labels: NDArray[np.int32]  # (batch, queries)
 
+    def of(self, images: int | list[int]) -> "RawOutputs":
+        return RawOutputs(self.boxes_xyxy[images], self.scores[images], self.labels[images])
+
 
 class Runtime(Protocol):
     info: ModelInfo

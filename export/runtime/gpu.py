@@ -73,6 +73,8 @@ class TensorRT:
                     errors.append(" ".join(message.split()))
 
         self.logger = Logger()
+        if not self.is_rtx:  # Other people's engines may use them, for NMS.
+            self.api.init_libnvinfer_plugins(self.logger, "")
 
     def forget_errors(self) -> None:
         self._errors.clear()

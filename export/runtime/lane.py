@@ -23,7 +23,7 @@ class Buffer:
     def __init__(self, shape: tuple[int, ...], dtype: type, mapped: bool) -> None:
         flags = cuda.host_alloc_flags.DEVICEMAP if mapped else 0
         self._pinned = cuda.pagelocked_empty(int(np.prod(shape)), dtype, mem_flags=flags)
-        self._device = None if mapped else cuda.mem_alloc(self._pinned.nbytes)
+        self._device: Any = None if mapped else cuda.mem_alloc(self._pinned.nbytes)
         self.address = int(self._pinned.base.get_device_pointer() if mapped else self._device)
         self.resize(shape)
 

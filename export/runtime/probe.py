@@ -35,12 +35,11 @@ class Probe:
     def fault(self, runtime: Runtime, batch: int = 1) -> str | None:
         """How `runtime` strays from the expected outputs by more than its precision explains."""
         images = repeated(self.tile, runtime.info.input_size).repeat(batch, axis=0)
-        expected = RawOutputs(*(output.repeat(batch, axis=0) for output in self.expected))
         tolerance = ROUNDED[runtime.info.precision]
         if not runtime.info.trained:
             # Random weights rank cells by noise, which rounding reorders: only scores compare.
             tolerance = tolerance._replace(share=0)
-        return disagreement(expected, runtime.run(images), tolerance)
+        return disagreement(self.expected.of([0] * batch), runtime.run(images), tolerance)
 
     def to_json(self) -> str:
         png = cv2.imencode(".png", self.tile[..., ::-1])[1].tobytes()

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from wheatedge.export.runtime.base import RawOutputs, check_images
 from wheatedge.model.deploy import deployable
+from wheatedge.model.network import WHDETR
 from wheatedge.model_info import ModelInfo
 
 
@@ -14,7 +15,7 @@ class TorchRuntime:
 
     lanes = 1
 
-    def __init__(self, model: torch.nn.Module, info: ModelInfo) -> None:
+    def __init__(self, model: WHDETR, info: ModelInfo) -> None:
         self.info = info
         self.device = next(model.parameters()).device
         self._network = deployable(model)

@@ -204,6 +204,7 @@ def _tensorrt(machine):
     return Namespace(
         __version__=machine.version,
         ILogger=object,
+        init_libnvinfer_plugins=lambda logger, namespace: True,
         IProgressMonitor=object,
         NetworkDefinitionCreationFlag=Namespace(STRONGLY_TYPED=1),
         MemoryPoolType=Namespace(WORKSPACE=0),

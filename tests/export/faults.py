@@ -1,15 +1,14 @@
-"""Graphs broken on purpose, in the ways that TensorRT builds have been known to go wrong."""
+"""Graphs broken on purpose, as a faulty build might break them."""
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 
-def _nearest_sampling(graph):
-    for node in graph.node:
-        for attribute in node.attribute:
-            if node.op_type == "GridSample" and attribute.name == "mode":
-                attribute.s = b"nearest"
+def _mirrored_kernel(graph):
+    name = next(node for node in graph.node if node.op_type == "Conv").input[1]
+    tensor = next(tensor for tensor in graph.initializer if tensor.name == name)
+    tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor)[..., ::-1], name))
 
 
 def _changed_output(name, op_type, value):
@@ -23,7 +22,7 @@ def _changed_output(name, op_type, value):
 
 
 FAULTS = {
-    "nearest sampling": _nearest_sampling,
+    "mirrored kernel": _mirrored_kernel,
     "shifted boxes": _changed_output("boxes_xyxy", "Add", 8),
     "overflow": _changed_output("scores", "Mul", np.nan),
     "finds nothing": _changed_output("scores", "Mul", 0),

@@ -128,6 +128,12 @@ def test_wrong_requests(tmp_path, model, options, message):
         export_model(model, tmp_path / "m.onnx", **options)
 
 
+def test_int8_that_was_calibrated_elsewhere_passes_through(tmp_path):
+    source = exported(precision="int8", target="tensorrt", trained=True)
+    export_model(source, tmp_path / "m.onnx", precision="int8", target="tensorrt")
+    assert onnx.load(tmp_path / "m.onnx").graph == onnx.load(source).graph
+
+
 @pytest.mark.parametrize("suffix", [".onnx", ".engine", ".safetensors", ".pt"])
 @pytest.mark.parametrize("content", [b"", b"not a model", "cut"])
 def test_a_wrong_file_is_named(tmp_path, suffix, content):
