@@ -27,7 +27,7 @@ class BlobRuntime:
         scores = np.zeros((1, self.queries), np.float32)
         boxes[0, : len(stats)] = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
         octaves = np.log2(stats[:, 2:4].max(axis=1) / self.info.object_size)
-        scores[0, : len(stats)] = 0.9 * np.exp(-((octaves / 1.2) ** 4))
+        scores[0, : len(stats)] = 0.9 * np.exp(-((octaves / 1.4) ** 4))
         return RawOutputs(boxes, scores, np.zeros((1, self.queries), np.int32))
 
     def close(self):

@@ -1,9 +1,119 @@
-"""Finding the scale at which a photo's heads look as they did in training."""
+"""Finding the scale at which a photo's heads look as they did in training.
+
+A network shown heads of a wrong size still draws boxes near the size that it knows, and is less
+sure of them. So confidence finds the right octave, and box size then says only which way to go.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
 
 from wheatedge.export.runtime.base import Runtime
+from wheatedge.inference.evidence import Evidence, gather
 from wheatedge.inference.view import Pyramid, View
+from wheatedge.model_info import ModelInfo
+
+_SURE = 0.15
+"""A confidence that leaves and soil do not reach at any scale."""
+_FEW_HEADS = 4
+_SMALLEST_HEAD, _LARGEST_HEAD = 12, 600
+"""The range of the search, in a photo's own pixels."""
+_GLANCE_TILES, _MEASURE_TILES = 2, 5
+_MOST_STEPS = 4
+_GAIN = 2.5
+"""Box size moves about this many times less than the scale does, in logarithms."""
 
 
-def choose_view(runtime: Runtime, pyramid: Pyramid, expected_scale: float | None) -> View:
-    is_frame = max(pyramid.width, pyramid.height) == runtime.info.input_size
-    return View(runtime, pyramid, expected_scale or (1 if is_frame else runtime.info.source_scale))
+class Guess(NamedTuple):
+    scale: float
+    sizes: tuple[float, float]
+    """If this is the first guess, and its heads' size is within these, no search is made."""
+    reach: float
+    """A search that ends within this factor of the guess confirms it."""
+    hold: float
+    """Shrinking the photo from here can lose heads, so must raise confidence by this factor."""
+
+
+def _likely(scale: float) -> Guess:
+    """Wide limits: head size differs twofold between sites, and the model was trained on that."""
+    return Guess(scale, sizes=(0.85, 1.4), reach=1.5, hold=1.15)
+
+
+def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) -> View:
+    info, long_side = runtime.info, max(photo.width, photo.height)
+    view_at = cache(lambda scale: View(runtime, photo, scale))
+    guesses = _guesses(info, photo, expected_scale)
+    first = gather(view_at(guesses[0].scale), _MEASURE_TILES)
+    smallest, largest = guesses[0].sizes
+    if first.confidence >= _SURE and smallest <= first.size <= largest:
+        return first.view
+    # A camera's frames are often empty, and must not each pay for a search.
+    if first.heads < _FEW_HEADS and long_side == info.input_size and first.view.scale == 1:
+        return first.view
+
+    largest_head = max(_SMALLEST_HEAD, min(_LARGEST_HEAD, long_side / 4))
+    limits = info.object_size / largest_head, info.object_size / _SMALLEST_HEAD
+    start = first if first.confidence >= _SURE else _surest_octave(view_at, first, limits)
+    if start.confidence < _SURE or start.heads < _FEW_HEADS:
+        return first.view
+    scale = _settle(view_at, start.view.scale, limits)
+    nearest = min(guesses, key=lambda guess: _distance(guess, scale))
+    found = gather(
+        view_at(nearest.scale if _distance(nearest, scale) <= 1 else scale), _MEASURE_TILES
+    )
+    is_shrunk = found.view.scale < first.view.scale
+    is_held = is_shrunk and found.confidence < guesses[0].hold * first.confidence
+    return first.view if is_held else found.view
+
+
+def _guesses(info: ModelInfo, photo: Pyramid, expected_scale: float | None) -> list[Guess]:
+    """The scales that the photo's size suggests, likeliest first."""
+    if expected_scale:
+        return [_likely(min(expected_scale, info.object_size / _SMALLEST_HEAD))]
+    (short, long), (source_short, source_long) = (
+        sorted(size) for size in ((photo.width, photo.height), info.source_size)
+    )
+    if (short, long) == (source_short, source_long):
+        return [_likely(info.source_scale)]
+    same_ground_resolution = Guess(info.source_scale, sizes=(0.95, 1.2), reach=1.2, hold=0)
+    if long == info.input_size:
+        return [_likely(1), same_ground_resolution]
+    as_copy = info.source_scale * source_long / long
+    is_same_shape = math.isclose(short / long, source_short / source_long, rel_tol=0.02)
+    if is_same_shape and as_copy <= info.object_size / _SMALLEST_HEAD:
+        # A larger photo of this shape may instead hold more ground, and so smaller heads.
+        return [_likely(as_copy)._replace(sizes=(1, 1.4)), same_ground_resolution]
+    return [same_ground_resolution]
+
+
+def _distance(guess: Guess, scale: float) -> float:
+    return abs(math.log(scale / guess.scale, guess.reach))
+
+
+def _surest_octave(
+    view_at: Callable[[float], View], first: Evidence, limits: tuple[float, float]
+) -> Evidence:
+    lowest, highest = (math.log2(limit / first.view.scale) for limit in limits)
+    octaves = [each for each in range(math.ceil(lowest), math.floor(highest) + 1) if each]
+    glances = [gather(view_at(first.view.scale * 2.0**each), _GLANCE_TILES) for each in octaves]
+    return max([first, *glances], key=lambda evidence: evidence.confidence)
+
+
+def _settle(view_at: Callable[[float], View], scale: float, limits: tuple[float, float]) -> float:
+    """Step the way that box size points, until it passes the training size or trust runs out."""
+    here = gather(view_at(scale), _MEASURE_TILES)
+    for _ in range(_MOST_STEPS):
+        error = math.log(here.size)
+        step = min(max(here.size**-_GAIN, 0.5), 2)
+        scale = min(max(here.view.scale * step, limits[0]), limits[1])
+        if abs(math.log(scale / here.view.scale)) < 0.1:
+            break
+        there = gather(view_at(scale), _MEASURE_TILES)
+        if there.confidence < _SURE:
+            break
+        if error * math.log(there.size) < 0:
+            share = error / (error - math.log(there.size))
+            return here.view.scale * (scale / here.view.scale) ** share
+        here = there
+    return here.view.scale
