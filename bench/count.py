@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
@@ -18,11 +18,15 @@ from wheatedge.bench.machine import peak_memory_mb
 from wheatedge.bench.stopwatch import Stopwatch
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.errors import WheatedgeError
-from wheatedge.export.runtime.open import open_runtime
+from wheatedge.export.runtime.base import Runtime
 from wheatedge.field.count import count_photos
+from wheatedge.field.photos import find_photos
 from wheatedge.inference.detector import Detector
+from wheatedge.inference.lanes import open_for
+from wheatedge.inference.prefetch import prefetch
 
 _IMAGES_FOR_THRESHOLD = 60
+_BARE_PASSES = 40
 _MEMORY_RUNS = (100, 1000)
 _PEER_FORMAT = {".onnx": "onnx", ".engine": "engine"}
 
@@ -37,6 +41,8 @@ class Lap:
     """Of the time on the clock, in which no pass of the network was running."""
     count_mae: float
     count_relative_error: float | None
+    share_beyond_bare_network: float | None = None
+    """Beyond what as many passes take with nothing else running: it counts the cores' sharing."""
 
     @classmethod
     def of(
@@ -62,16 +68,20 @@ def race(
     """Each side counts the same JPEG files, stitched from `split`, after one photo's warm-up."""
     if peer and not peer.is_file():
         raise WheatedgeError(f"There are no weights at {peer}.")
-    stopwatch = Stopwatch(open_runtime(model))
+    stopwatch = Stopwatch(open_for(photos, model))
     with tempfile.TemporaryDirectory() as name, Detector(stopwatch) as detector:
         scratch, size = Path(name), detector.info.source_size
         made = write_stitched(scratch / "photos", dataset.split(split).samples, photos, grid, size)
         detector(made[0].path)
         stopwatch.spans.clear()
         start = perf_counter()
-        counts = count_photos([scratch / "photos"], detector, scratch / "out").counts
+        counts = count_photos(
+            find_photos([scratch / "photos"]).photos, detector, scratch / "out"
+        ).counts
         timing = perf_counter() - start, _covered_seconds(stopwatch.spans), len(stopwatch.spans)
-        laps = [Lap.of("wheatedge", detector.threshold, [*counts.values()], made, *timing)]
+        ours = Lap.of("wheatedge", detector.threshold, [*counts.values()], made, *timing)
+        bare = ours.photos_per_second * ours.passes_per_photo / _bare_passes_per_second(stopwatch)
+        laps = [replace(ours, share_beyond_bare_network=1 - bare)]
         if peer:
             from wheatedge.bench.count_peer import SahiCounter
 
@@ -87,6 +97,14 @@ def race(
             timing = perf_counter() - start, sahi.network_seconds, sahi.passes
             laps.append(Lap.of(f"SAHI with {peer.stem}", threshold, peer_counts, made, *timing))
         return laps
+
+
+def _bare_passes_per_second(runtime: Runtime) -> float:
+    side = runtime.info.input_size
+    frame = np.random.default_rng(0).integers(256, size=(1, side, side, 3), dtype=np.uint8)
+    start = perf_counter()
+    passes = list(prefetch(runtime.run, [frame] * _BARE_PASSES * runtime.lanes, runtime.lanes))
+    return len(passes) / (perf_counter() - start)
 
 
 def _covered_seconds(spans: Sequence[tuple[float, float]]) -> float:
@@ -113,6 +131,7 @@ def memory_by_photos(model: Path, samples: Sequence[Sample]) -> dict[int, float 
 
 
 def _count_for_memory(model: Path, folder: Path) -> float | None:
-    with Detector(model) as detector:
-        count_photos([folder], detector, folder / "out")
+    photos = find_photos([folder]).photos
+    with Detector(model, photos=len(photos)) as detector:
+        count_photos(photos, detector, folder / "out")
     return peak_memory_mb()

@@ -18,7 +18,7 @@ from wheatedge.field.evaluation import evaluate
 def run(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "blobs.onnx").touch()
-    monkeypatch.setattr("wheatedge.inference.detector.open_runtime", lambda path: BlobRuntime())
+    monkeypatch.setattr("wheatedge.inference.detector.open_for", lambda *_: BlobRuntime())
 
     def run(command):
         monkeypatch.setattr("sys.argv", ["wheatedge", *command.split()])

@@ -13,6 +13,7 @@ from wheatedge import Detector, WheatedgeError, load_dataset
 from wheatedge.field.count import count_photos
 from wheatedge.field.journal import JOURNAL_NAME, Journal
 from wheatedge.field.options import CountOptions
+from wheatedge.field.photos import find_photos
 
 
 def count(folder, *paths, detector=None, overwrite=False, stop_at=None, **options):
@@ -21,9 +22,9 @@ def count(folder, *paths, detector=None, overwrite=False, stop_at=None, **option
             raise KeyboardInterrupt
 
     detector = detector or Detector(BlobRuntime())
-    paths = paths or [folder / "photos"]
+    photos = find_photos(paths or [folder / "photos"]).photos
     return count_photos(
-        paths, detector, folder / "out", CountOptions(**options), overwrite, progress
+        photos, detector, folder / "out", CountOptions(**options), overwrite, progress
     )
 
 
@@ -41,7 +42,7 @@ def test_every_kind_of_photo_is_counted_under_its_own_name(tmp_path, save_photo)
     save_photo("bare.png", 0)
     (tmp_path / "photos/._c.WebP").write_text("a resource fork")
     (tmp_path / "photos/d.HEIC").write_text("another format")
-    summary = count(tmp_path, annotate=True)
+    count(tmp_path, annotate=True)
     expected = {
         "east/a.JPG": 5,
         "west/a.JPG": 10,
@@ -54,7 +55,7 @@ def test_every_kind_of_photo_is_counted_under_its_own_name(tmp_path, save_photo)
         "bare.png": 0,
     }
     assert list(rows(tmp_path)[0])[:2] == ["image", "count"]
-    assert summary.left_out == {".heic": 1}
+    assert find_photos([tmp_path / "photos"]).left_out == {".heic": 1}
     assert len(list((tmp_path / "out/annotated").glob("*.jpg"))) == 6
 
 
@@ -184,13 +185,14 @@ def test_finished_results_and_the_users_own_folders_are_kept(tmp_path, save_phot
         count(tmp_path, overwrite=True, labels="yolo")
 
 
-def test_an_untrained_model_and_missing_photos_are_refused_before_anything_is_written(tmp_path):
-    with pytest.raises(WheatedgeError, match="random weights"):
-        count(tmp_path, detector=Detector(BlobRuntime(trained=False)))
+def test_an_untrained_model_and_missing_photos_are_refused(tmp_path, save_photo):
     with pytest.raises(WheatedgeError, match="no photo or folder"):
         count(tmp_path)
     with pytest.raises(WheatedgeError, match="no JPEG"):
         count(tmp_path, tmp_path)
+    save_photo("a.png")
+    with pytest.raises(WheatedgeError, match="random weights"):
+        count(tmp_path, detector=Detector(BlobRuntime(trained=False)))
     assert not (tmp_path / "out").exists()
 
 
@@ -218,3 +220,14 @@ def test_the_reference_reader_accepts_our_coco_file(tmp_path, save_photo):
     count(tmp_path, labels="coco")
     coco = COCO(tmp_path / "out/labels-coco/annotations.json")
     assert len(coco.getAnnIds(imgIds=[1], catIds=[1])) == 15
+
+
+def test_photos_counted_at_once_give_the_same_files_as_one_at_a_time(tmp_path, save_photo):
+    for index in range(12):
+        save_photo(f"{index}.png", rows=1 + index * 5 % 12)
+    count(tmp_path)
+    in_turn = rows(tmp_path, "detections.csv")
+    runtime = BlobRuntime()
+    runtime.lanes = 4
+    count(tmp_path, detector=Detector(runtime), overwrite=True)
+    assert rows(tmp_path, "detections.csv") == in_turn

@@ -10,6 +10,7 @@ import pytest
 from tests.inference.blobs import BlobRuntime
 from wheatedge import Detector
 from wheatedge.field.count import count_photos
+from wheatedge.field.photos import find_photos
 
 MARKUP_NAME = "<img src=x onerror=\"document.title='ran'\"> & $cards.png"
 USE_THE_PAGE = """<script>
@@ -39,7 +40,9 @@ def test_the_report_works_in_a_browser_and_keeps_names_as_text(tmp_path, save_ph
     for name, rows in ((MARKUP_NAME, 2), ("plot 1.png", 1), ("plot 2.png", 4)):
         save_photo(name, rows)
     (tmp_path / "photos/bad.png").touch()
-    count_photos([tmp_path / "photos"], Detector(BlobRuntime()), tmp_path / "out")
+    count_photos(
+        find_photos([tmp_path / "photos"]).photos, Detector(BlobRuntime()), tmp_path / "out"
+    )
     # Alone in its folder, so that it cannot lean on another file.
     page = tmp_path / "page.html"
     page.write_text((tmp_path / "out/report.html").read_text() + USE_THE_PAGE)
@@ -60,7 +63,7 @@ def test_the_report_works_in_a_browser_and_keeps_names_as_text(tmp_path, save_ph
     assert seen == {
         "title": "Head counts",
         "byName": [MARKUP_NAME, "bad.png", "plot 1.png", "plot 2.png"],
-        "widths": [256] * 3,
+        "widths": [128] * 3,
         "bars": [int(heads in (5, 10, 20)) for heads in range(5, 21)],
         "byCount": ["plot 2.png", MARKUP_NAME, "plot 1.png", "bad.png"],
         "filtered": ["plot 2.png", "plot 1.png"],
@@ -70,5 +73,5 @@ def test_the_report_works_in_a_browser_and_keeps_names_as_text(tmp_path, save_ph
 
 def test_a_run_in_which_every_photo_fails_still_has_its_report(tmp_path):
     (tmp_path / "bad.jpg").touch()
-    count_photos([tmp_path], Detector(BlobRuntime()), tmp_path / "out")
+    count_photos(find_photos([tmp_path]).photos, Detector(BlobRuntime()), tmp_path / "out")
     assert "no count" in (tmp_path / "out/report.html").read_text()

@@ -54,6 +54,8 @@ def count(
             f"a photo, {lap.share_outside_network:.1%} of the time outside the network, "
             f"count error {lap.count_mae:.1f}{share}"
         )
+    beyond = laps[0].share_beyond_bare_network
+    typer.echo(f"Share of wheatedge's time beyond that of its passes run alone: {beyond:.1%}")
     for number, peak in peaks.items():
         typer.echo(f"Peak memory on {number:,} images: {f'{peak:.0f} MB' if peak else 'unknown'}")
     if not peer_weights:

@@ -45,15 +45,20 @@ def count(
     from wheatedge.errors import WheatedgeError
     from wheatedge.field.count import count_photos
     from wheatedge.field.options import CountOptions
+    from wheatedge.field.photos import find_photos
     from wheatedge.inference.detector import Detector
 
     options = CountOptions(mm_per_pixel, plot_area, annotate, labels)
-    with Detector(model, threshold, scale) as detector, progress_bar("Counting") as progress:
-        summary = count_photos(photos, detector, out, options, overwrite, progress)
+    listed, left_out = find_photos(photos)
+    with (
+        Detector(model, threshold, scale, len(listed)) as detector,
+        progress_bar("Counting") as progress,
+    ):
+        summary = count_photos(listed, detector, out, options, overwrite, progress)
     if summary.resumed:
         typer.echo(f"Resumed: {summary.resumed:,} photos were already counted.")
-    if summary.left_out:
-        kinds = ", ".join(f"{number} {suffix}" for suffix, number in summary.left_out.most_common())
+    if left_out:
+        kinds = ", ".join(f"{number} {suffix}" for suffix, number in left_out.most_common())
         typer.echo(f"Left out files that are not JPEG, PNG, TIFF or WebP: {kinds}.")
     heads, counted = sum(summary.counts.values()), len(summary.counts)
     typer.echo(

@@ -60,7 +60,10 @@ def evaluate(
         typer.echo(note, err=True)
     split = split or ("test" if any(each.split == "test" for each in dataset.samples) else "val")
     chosen = dataset if split == "all" else dataset.split(split)
-    with Detector(model, threshold, scale) as detector, progress_bar("Scoring") as progress:
+    with (
+        Detector(model, threshold, scale, len(chosen)) as detector,
+        progress_bar("Scoring") as progress,
+    ):
         result = evaluation.evaluate(detector, chosen, progress)
     if as_json:
         typer.echo(json.dumps({"split": split, **result.as_json()}, indent=2))

@@ -3,8 +3,7 @@
 import hashlib
 import os
 import sqlite3
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +14,7 @@ from wheatedge.field.journal import JOURNAL_NAME, Journal
 from wheatedge.field.labels import write_labels
 from wheatedge.field.one_photo import count_photo
 from wheatedge.field.options import CountOptions
-from wheatedge.field.photos import GENERATED_MARK, Photo, find_photos
+from wheatedge.field.photos import GENERATED_MARK, Photo
 from wheatedge.field.pictures import thumbnail_side
 from wheatedge.field.report import write_report
 from wheatedge.field.result import Counted, Failed, Result
@@ -32,25 +31,22 @@ class Summary:
     """The reason for each photo that has no count."""
     resumed: int
     """How many of the counts an interrupted run had already made."""
-    left_out: Counter[str]
-    """The suffixes of the files that are not photos."""
 
 
 def count_photos(
-    paths: Sequence[str | os.PathLike[str]],
+    photos: list[Photo],
     detector: Detector,
     out: str | os.PathLike[str],
     options: CountOptions | None = None,
     overwrite: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Summary:
-    """Count the photos at `paths`, which are files or folders, and write the results in `out`."""
+    """Count the photos that `find_photos` listed, and write the results in `out`."""
     if not detector.info.trained:
         raise WheatedgeError(
             "This model has random weights, for timing only: count with a trained one."
         )
     out, options = Path(out), options or CountOptions()
-    photos, left_out = find_photos([Path(path) for path in paths])
     journal_path = out / JOURNAL_NAME
     _protect(out, options, photos, overwrite or journal_path.exists())
     out.mkdir(parents=True, exist_ok=True)
@@ -79,7 +75,7 @@ def count_photos(
             "the disk may be full, or the file may be damaged and need deleting."
         ) from error
     journal_path.unlink()
-    return Summary(counts, failures, resumed, left_out)
+    return Summary(counts, failures, resumed)
 
 
 def _protect(out: Path, options: CountOptions, photos: list[Photo], may_replace: bool) -> None:

@@ -1,5 +1,6 @@
 """Everything that is done to one photo."""
 
+import math
 from pathlib import Path
 
 from wheatedge.data.images import read_image
@@ -27,6 +28,7 @@ def count_photo(
     if options.annotate:
         with replacing(annotated / f"{photo.stem}.jpg") as temporary:
             temporary.write_bytes(annotated_jpeg(pyramid, found, LONGEST_JPEG_SIDE, quality=90))
+    side_seen = math.ceil(scale * max(pyramid.width, pyramid.height))
     return Counted(
         photo,
         version,
@@ -36,5 +38,5 @@ def count_photo(
         scale,
         options.heads_per_m2(len(found), pyramid.width * pyramid.height),
         read_capture(photo.path),
-        annotated_jpeg(pyramid, found, thumbnail_side, quality=70),
+        annotated_jpeg(pyramid, found, min(thumbnail_side, side_seen), quality=70),
     )

@@ -24,8 +24,15 @@ class Photo(NamedTuple):
     """A file name without folders or suffix that no other photo has, in any letter case."""
 
 
-def find_photos(paths: Sequence[Path]) -> tuple[list[Photo], Counter[str]]:
-    """The photos in order of name, and the suffixes of the other files in their folders."""
+class Listing(NamedTuple):
+    photos: list[Photo]
+    """In order of name."""
+    left_out: Counter[str]
+    """The suffixes of the other files in their folders."""
+
+
+def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
+    """`paths` are photos, and folders to search for them."""
     roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their names)
     files: set[Path] = set()
     left_out: Counter[str] = Counter()
@@ -46,7 +53,7 @@ def find_photos(paths: Sequence[Path]) -> tuple[list[Photo], Counter[str]]:
     for file in sorted(files):
         name = printable(file.relative_to(base).as_posix())
         photos.append(Photo(file, name, _unused_stem(name, taken)))
-    return photos, left_out
+    return Listing(photos, left_out)
 
 
 def version_of(photo: Photo) -> str:

@@ -13,7 +13,7 @@ from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
-from wheatedge.export.runtime.open import open_runtime
+from wheatedge.inference.lanes import open_for
 from wheatedge.inference.scale import choose_view
 from wheatedge.inference.view import Pyramid, View
 
@@ -26,7 +26,8 @@ class Detector:
     """Finds heads in photos of any size with a `.safetensors`, `.onnx` or `.engine` model.
 
     `threshold` defaults to the model's own. `scale` fixes the network pixels to one pixel of
-    a photo; without it, each photo's scale is found from its heads.
+    a photo; without it, each photo's scale is found from its heads. `photos` is how many are
+    about to be counted together, from several threads; it changes only the speed.
     """
 
     def __init__(
@@ -34,13 +35,14 @@ class Detector:
         model: str | os.PathLike[str] | Runtime,
         threshold: float | None = None,
         scale: float | None = None,
+        photos: int = 1,
     ) -> None:
         if scale is not None and not 0 < scale <= LARGEST_SCALE:
             raise WheatedgeError(f"The scale must be above 0 and at most {LARGEST_SCALE}.")
         self.path: Path | None = None
         if isinstance(model, str | os.PathLike):
             self.path = Path(model)
-            model = open_runtime(self.path)
+            model = open_for(photos, self.path)
         self.runtime: Runtime = model
         self.info = model.info
         self.threshold = self.info.threshold if threshold is None else _checked(threshold)

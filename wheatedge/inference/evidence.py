@@ -1,6 +1,7 @@
 """What a few tiles say about the scale at which they were seen."""
 
 import math
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,8 @@ from wheatedge.inference.view import View
 _DOUBT = 4
 """Heads at the threshold that every sample is taken to hold, so that a few cannot look sure."""
 _EDGE_IN_HEADS = 0.05
+_FEWEST_TILES = 4
+_SIZE_ERROR = 0.02
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -24,18 +27,31 @@ class Evidence(NamedTuple):
     """The heads' mean score, from 0 at the model's threshold to 1 at certainty."""
 
 
-def gather(view: View, most_tiles: int) -> Evidence:
-    """Look at tiles from all over the photo. The view keeps them, should it be chosen."""
+def gather(view: View, most_tiles: int = 14) -> Evidence:
+    """Look at tiles from all over the photo until they agree. The view keeps what it has seen."""
     info = view.info
-    found = [_whole_heads(view, tile) for tile in _spread(view.tiles, most_tiles)]
-    boxes = np.concatenate([each.boxes_xyxy for each in found])
-    if not len(boxes):
+    heads, margin, log_sizes = 0, 0.0, []
+    for seen, tile in enumerate(_spread(view.tiles, most_tiles), 1):
+        found = _whole_heads(view, tile)
+        if len(found):
+            sides = (found.boxes_xyxy[:, 2:] - found.boxes_xyxy[:, :2]) * view.zoom
+            log_sizes.append(np.log(np.sqrt(sides.prod(axis=1)) / info.object_size + 1e-6))
+            heads += len(found)
+            margin += float(found.scores.sum()) - len(found) * info.threshold
+        if seen >= _FEWEST_TILES and _agree(log_sizes):
+            break
+    if not heads:
         return Evidence(view, 0, 1, 0)
-    areas = np.sort((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
-    side = math.sqrt(areas[len(areas) // 2]) * view.zoom
-    margin = sum(float(each.scores.sum()) for each in found) - len(boxes) * info.threshold
-    confidence = margin / max(1 - info.threshold, 1e-6) / (len(boxes) + _DOUBT)
-    return Evidence(view, len(boxes), side / info.object_size, confidence)
+    size = math.exp(np.sort(np.concatenate(log_sizes))[heads // 2])
+    return Evidence(view, heads, size, margin / max(1 - info.threshold, 1e-6) / (heads + _DOUBT))
+
+
+def _agree(log_sizes_by_tile: list[np.ndarray]) -> bool:
+    """The farther the size is from right, the less exactly it need be known."""
+    means = [float(each.mean()) for each in log_sizes_by_tile]
+    if len(means) < _FEWEST_TILES:
+        return False
+    return stdev(means) / math.sqrt(len(means)) < _SIZE_ERROR + abs(fmean(means)) / 8
 
 
 def _spread(tiles: list[Tile], most: int) -> list[Tile]:

@@ -19,8 +19,10 @@ _SURE = 0.15
 _FEW_HEADS = 4
 _SMALLEST_HEAD, _LARGEST_HEAD = 12, 600
 """The range of the search, in a photo's own pixels."""
-_GLANCE_TILES, _MEASURE_TILES = 2, 5
+_GLANCE_TILES = 2
 _MOST_STEPS = 4
+_AIM = 1.05
+"""The size to settle on. Heads shown too small are lost; a little too large does no harm."""
 _GAIN = 2.5
 """Box size moves about this many times less than the scale does, in logarithms."""
 
@@ -37,14 +39,14 @@ class Guess(NamedTuple):
 
 def _likely(scale: float) -> Guess:
     """Wide limits: head size differs twofold between sites, and the model was trained on that."""
-    return Guess(scale, sizes=(0.85, 1.4), reach=1.5, hold=1.15)
+    return Guess(scale, sizes=(0.85, 1.4), reach=1.35, hold=1.35)
 
 
 def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) -> View:
     info, long_side = runtime.info, max(photo.width, photo.height)
     view_at = cache(lambda scale: View(runtime, photo, scale))
     guesses = _guesses(info, photo, expected_scale)
-    first = gather(view_at(guesses[0].scale), _MEASURE_TILES)
+    first = gather(view_at(guesses[0].scale))
     smallest, largest = guesses[0].sizes
     if first.confidence >= _SURE and smallest <= first.size <= largest:
         return first.view
@@ -59,9 +61,7 @@ def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) 
         return first.view
     scale = _settle(view_at, start.view.scale, limits)
     nearest = min(guesses, key=lambda guess: _distance(guess, scale))
-    found = gather(
-        view_at(nearest.scale if _distance(nearest, scale) <= 1 else scale), _MEASURE_TILES
-    )
+    found = gather(view_at(nearest.scale if _distance(nearest, scale) <= 1 else scale))
     is_shrunk = found.view.scale < first.view.scale
     is_held = is_shrunk and found.confidence < guesses[0].hold * first.confidence
     return first.view if is_held else found.view
@@ -83,7 +83,7 @@ def _guesses(info: ModelInfo, photo: Pyramid, expected_scale: float | None) -> l
     is_same_shape = math.isclose(short / long, source_short / source_long, rel_tol=0.02)
     if is_same_shape and as_copy <= info.object_size / _SMALLEST_HEAD:
         # A larger photo of this shape may instead hold more ground, and so smaller heads.
-        return [_likely(as_copy)._replace(sizes=(1, 1.4)), same_ground_resolution]
+        return [_likely(as_copy)._replace(sizes=(0.95, 1.4)), same_ground_resolution]
     return [same_ground_resolution]
 
 
@@ -102,18 +102,19 @@ def _surest_octave(
 
 def _settle(view_at: Callable[[float], View], scale: float, limits: tuple[float, float]) -> float:
     """Step the way that box size points, until it passes the training size or trust runs out."""
-    here = gather(view_at(scale), _MEASURE_TILES)
+    here = gather(view_at(scale))
     for _ in range(_MOST_STEPS):
-        error = math.log(here.size)
-        step = min(max(here.size**-_GAIN, 0.5), 2)
+        error = math.log(here.size / _AIM)
+        step = min(max(math.exp(-_GAIN * error), 0.5), 2)
         scale = min(max(here.view.scale * step, limits[0]), limits[1])
         if abs(math.log(scale / here.view.scale)) < 0.1:
             break
-        there = gather(view_at(scale), _MEASURE_TILES)
+        there = gather(view_at(scale))
         if there.confidence < _SURE:
             break
-        if error * math.log(there.size) < 0:
-            share = error / (error - math.log(there.size))
+        next_error = math.log(there.size / _AIM)
+        if error * next_error < 0:
+            share = error / (error - next_error)
             return here.view.scale * (scale / here.view.scale) ** share
         here = there
     return here.view.scale
