@@ -6,12 +6,13 @@ The maths is `pixel`'s, so that each kernel gives what its CPU twin gives.
 import warnings
 from typing import Any
 
-from numba import cuda
+import numba.cuda
 from numpy import float32, int32, int64, uint32
 
 from wheatedge.kernels import pixel
 from wheatedge.kernels.records import NOISE_CHANNEL_GAP, ONE, PAD
 
+cuda: Any = numba.cuda
 _kernel = cuda.jit(cache=True, fastmath=True)
 
 BLOCK = (16, 16)
@@ -134,9 +135,9 @@ def shrink_kernel(source: Any, source_width: int, level: Any, width: int) -> Non
         return
     left, right = pixel.area_span(x, source_width, width)
     top, bottom = pixel.area_span(y, source_height, height)
-    red = green = blue = 0
+    red = green = blue = int64(0)
     for source_x in range(left, right):
-        down_red = down_green = down_blue = 0
+        down_red = down_green = down_blue = int64(0)
         for source_y in range(top, bottom):
             weight = int64(pixel.area_weight(y, source_y, source_height, height))
             down_red += weight * int64(source[source_y, source_x, 0])

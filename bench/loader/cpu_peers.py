@@ -51,7 +51,7 @@ def ultralytics(job: Job, mosaic: bool = True) -> Iterable[Any]:
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_dataloader, build_yolo_dataset
 
-    options = get_cfg()
+    options: Any = get_cfg()
     options.imgsz, options.cache, options.mosaic = job.size, job.cached and "ram", float(mosaic)
     options.degrees, options.flipud, options.scale = FULL.rotation, 0.5, FULL.rescale[1] - 1
     options.augmentations = []  # It would add Albumentations' blurs, as that is installed.
@@ -59,7 +59,6 @@ def ultralytics(job: Job, mosaic: bool = True) -> Iterable[Any]:
     folder = str(job.dataset.samples[0].path.parent)
     description = {"names": names, "nc": len(names), "channels": 3}
     dataset = build_yolo_dataset(options, folder, job.batch_size, description)
-    torch.multiprocessing.set_start_method("fork", force=True)
     return build_dataloader(dataset, job.batch_size, job.cores, pin_memory=False, device="cpu")
 
 

@@ -52,7 +52,7 @@ class StockDali:
                 saturation=fn.random.uniform(range=(1 - FULL.saturation, 1 + FULL.saturation)),
                 contrast=fn.random.uniform(range=(1 - FULL.contrast, 1 + FULL.contrast)),
                 brightness=fn.random.uniform(range=(1 - FULL.value, 1 + FULL.value)),
-                dtype=types.UINT8,
+                dtype=types.DALIDataType.UINT8,
             )
             self._pipeline.set_outputs(images, boxes)
         self._pipeline.build()

@@ -71,6 +71,7 @@ def _family_memory() -> int:
 def _run(name: str, job: Job, seconds: float) -> Result:
     os.dup2(2, 1)  # Peers print, and standard output may be JSON.
     warnings.simplefilter("ignore")
+    multiprocessing.set_start_method("fork", force=True)  # Peers' workers then share their cache.
     contender = CONTENDERS[name]
     import_module(contender.module)
     job = replace(job, gpu=job.gpu and contender.uses_gpu)

@@ -68,7 +68,7 @@ def test_a_changed_image_is_never_served_stale(tmp_path, route, cache):
 
 def test_ranks_share_one_file_and_the_last_to_leave_deletes_it(mixed, decodes, cache_folder):
     cache_folder.mkdir()
-    (cache_folder / "left-by-a-crash.pixels").write_bytes(b"1")
+    (cache_folder / f"{0:032}.pixels").write_text("left by a crash")
     ranks = [Loader(mixed, rank=rank, world_size=2, **THIN) for rank in range(2)]
     for _ in range(3):
         list(ranks[0]), list(ranks[1])

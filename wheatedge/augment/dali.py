@@ -32,7 +32,7 @@ def torch_operator(function: Callable[..., list[Tensor]], *inputs: Any, **option
 
 
 def _dali_stream(device: torch.device) -> Any:
-    handle = ops.PythonFunction.current_stream().ptr
+    handle = ops.PythonFunction.current_stream().ptr  # type: ignore[attr-defined]
     return torch.cuda.stream(torch.cuda.ExternalStream(handle, device))
 
 

@@ -9,7 +9,9 @@ from typing import Any
 from numba import njit
 from numpy import uint64
 
-compiled = njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+compiled = njit(error_model="numpy", **_NO_WRAPPERS)
+"""For functions that only compiled code may call: without wrappers they compile sooner."""
 
 
 @compiled

@@ -53,7 +53,7 @@ def draw_masks(rng: Any, recipe: Any, boxes: Any, frame: Rectangle, found: Any) 
 
     There is at most one for each box, and one more.
     """
-    count = np.int64(0)
+    count: Any = np.int64(0)  # A literal 0 would have `_add` compiled twice.
     if not chance(rng, recipe.p_aug):
         return count
     if recipe.masking == BBOXCUT:

@@ -1,6 +1,5 @@
 """A recipe as one NumPy record, which is the form that compiled code reads."""
 
-from dataclasses import fields
 from functools import lru_cache
 
 import numpy as np
@@ -20,8 +19,8 @@ _COLOUR_WORDS = {
 }
 _SETTINGS = np.dtype(
     [
-        (spec.name, "i8" if isinstance(spec.default, str) else "f8", np.shape(spec.default))
-        for spec in fields(Recipe)
+        (name, "i8" if isinstance(value, str) else "f8", np.shape(value))
+        for name, value in vars(Recipe()).items()
     ],
     align=True,
 )
@@ -34,4 +33,4 @@ def settings_of(recipe: Recipe) -> np.ndarray:
         "masking": MASKINGS.index(recipe.masking),
         "mask_colour": _COLOUR_WORDS[recipe.mask_colour],
     }
-    return np.array([tuple(values[spec.name] for spec in fields(Recipe))], _SETTINGS)
+    return np.array([tuple(values.values())], _SETTINGS)

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from nvidia.dali import Pipeline, fn, types
+from nvidia.dali import Pipeline, fn
+from nvidia.dali.types import DALIDataType
 from torch import Tensor
 
 from wheatedge.augment.dali import torch_operator
@@ -55,7 +56,7 @@ def define_graph(
     """With nothing to decode the decoder is left out, since starting nvJPEG takes a while."""
     pipeline = Pipeline(prefetch_queue_depth=2, exec_dynamic=True, **options)
     with pipeline:
-        data, turn = fn.external_source(source, 2, dtype=[types.UINT8, types.INT64])
+        data, turn = fn.external_source(source, 2, dtype=[DALIDataType.UINT8, DALIDataType.INT64])
         if decodes:
             device = "mixed" if on_gpu else "cpu"
             data = fn.decoders.image(data, device=device, jpeg_fancy_upsampling=True)

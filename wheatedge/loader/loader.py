@@ -14,7 +14,7 @@ import numba
 import numpy as np
 import torch
 
-from wheatedge.augment.levels import lay_out
+from wheatedge.augment.levels import Levels, lay_out
 from wheatedge.augment.plan import Planner, Sources
 from wheatedge.augment.recipe import Recipe, resolve_recipe
 from wheatedge.data.dataset import Dataset
@@ -40,6 +40,8 @@ class Loader:
     `threads`, `cache` or `path`. `size` and `recipe` may be reassigned between passes.
     """
 
+    _levels: Levels
+
     def __init__(
         self,
         data: Dataset | Path | str,
@@ -61,6 +63,7 @@ class Loader:
         if threads is None:
             threads = min(numba.config.NUMBA_NUM_THREADS, _MOST_THREADS)  # type: ignore[attr-defined]
         _check_whole("batch_size", batch_size, 1)
+        _check_whole("seed", seed, 0)
         _check_whole("threads", threads, 1)
         _check_whole("world_size", world_size, 1)
         _check_whole("rank", rank, 0, world_size - 1)

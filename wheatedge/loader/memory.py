@@ -46,7 +46,7 @@ def disk_room(name: str) -> int:
 
 
 def shared_words(name: str, count: int) -> NDArray[np.int32]:
-    """Words, zero at first, that all who ask for this name share. The last to leave deletes them.
+    """Words, zero at first, that all who give these 32 hex digits share. The last deletes them.
 
     Each user holds a shared lock, which even a crash releases; so an unlocked file is litter.
     """
@@ -76,7 +76,7 @@ def _leave(file: BinaryIO, path: Path, owner: int) -> None:
 
 
 def _remove_unused(folder: Path) -> None:
-    for path in folder.glob("*.pixels"):
+    for path in folder.glob("[0-9a-f]" * 32 + ".pixels"):
         with suppress(OSError), path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             path.unlink()

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 def epoch_key(seed: int, epoch: int) -> int:
     """The 64 bits from which all of an epoch's random decisions follow."""
-    return int(np.random.SeedSequence([seed % 2**64, epoch]).generate_state(1, np.uint64)[0])
+    return int(np.random.SeedSequence([seed, epoch]).generate_state(1, np.uint64)[0])
 
 
 def batch_count(samples: int, batch_size: int, world_size: int) -> int:

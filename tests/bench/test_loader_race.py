@@ -1,0 +1,65 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from tests.loader.devices import DEVICES, needs_gpu
+from wheatedge import WheatedgeError, load_dataset
+from wheatedge.bench.loader import parts
+from wheatedge.bench.loader.contenders import CONTENDERS, OURS, choose
+from wheatedge.bench.loader.job import Job, stage
+from wheatedge.bench.peers import keep_peers_offline
+from wheatedge.data.synthetic import write_synthetic_dataset
+
+
+@pytest.fixture(scope="module")
+def field(tmp_path_factory):
+    return write_synthetic_dataset(tmp_path_factory.mktemp("field"), 4, 1, 1, size=128)
+
+
+def images_of(batch):
+    images = batch["img"] if isinstance(batch, dict) else batch[0]
+    return images if torch.is_tensor(images) else np.array(images.as_cpu().as_tensor())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("cached", [True, False])
+@pytest.mark.parametrize("name", [name for name in CONTENDERS if OURS not in name])
+def test_each_peer_makes_a_whole_epoch_at_the_size_asked(field, tmp_path, name, cached, device):
+    if not CONTENDERS[name].installed():
+        pytest.skip(f"{name} is not installed")
+    keep_peers_offline()
+    staged = stage(load_dataset(field).split("train"), tmp_path, "png")
+    gpu = device == "cuda" and CONTENDERS[name].uses_gpu
+    batches = CONTENDERS[name].build(Job(staged, 64, 3, cached, 1, gpu))
+    for _ in range(2):
+        shapes = [images_of(batch).shape for batch in batches]
+        assert [shape[0] for shape in shapes] == [3, 1]
+        assert all(sorted(shape[1:]) == [3, 64, 64] for shape in shapes)
+
+
+def test_the_command_prints_only_json_and_draws_its_chart(field, tmp_path):
+    options = "--size 64 --seconds 0 --cached --peer torchvision --device cpu --json --chart"
+    command = ["-m", "wheatedge", "bench", "loader", field, *options.split(), tmp_path / "race.png"]
+    result = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    (heat,) = json.loads(result.stdout)["heats"]
+    ours, peer = heat["results"]
+    assert (ours["name"], peer["name"]) == (OURS, "torchvision") and "mosaic" in peer["lacks"]
+    assert heat["over_best_cpu_peer"] == ours["images_per_second"] / peer["images_per_second"]
+    assert heat["over_best_gpu_peer"] is None and (tmp_path / "race.png").exists()
+
+
+def test_an_unknown_peer_is_refused():
+    with pytest.raises(WheatedgeError, match="albumentations"):
+        choose(["albumen"], gpu=False)
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])
+def test_the_render_kernel_is_timed_against_a_copy(device):
+    figures = parts.gpu_render_share()
+    assert figures["share"] == pytest.approx(figures["render_gb_per_s"] / figures["copy_gb_per_s"])
