@@ -10,7 +10,7 @@ MAGENTA: Colour = (255, 0, 200)
 
 
 def draw_boxes(
-    image: NDArray[np.uint8], boxes_xyxy: np.ndarray, colour: Colour = MAGENTA
+    image: np.ndarray, boxes_xyxy: np.ndarray, colour: Colour = MAGENTA
 ) -> NDArray[np.uint8]:
     """A copy of the RGB image with the boxes outlined, more thickly the larger they are."""
     drawn = image.copy()

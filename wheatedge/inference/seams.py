@@ -54,8 +54,8 @@ def _twins(
     for tile, window in enumerate(windows):
         shared = _cut_to(windows[:tile], window)
         for other in np.flatnonzero(_areas(shared)):
-            ours, our_parts = _parts_inside(boxes, starts[tile], starts[tile + 1], shared[other])
-            theirs, their_parts = _parts_inside(boxes, *starts[other : other + 2], shared[other])
+            ours, our_parts = _parts_inside(boxes, starts[tile : tile + 2], shared[other])
+            theirs, their_parts = _parts_inside(boxes, starts[other : other + 2], shared[other])
             if not (len(ours) and len(theirs)):
                 continue
             common = _areas(_cut_to(our_parts[:, None], their_parts))
@@ -69,8 +69,9 @@ def _twins(
 
 
 def _parts_inside(
-    boxes: np.ndarray, start: int, end: int, region: np.ndarray
+    boxes: np.ndarray, span: np.ndarray, region: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
+    start, end = span
     parts = _cut_to(boxes[start:end], region)
     inside = np.flatnonzero(_areas(parts))
     return inside + start, parts[inside]
