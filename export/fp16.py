@@ -1,12 +1,13 @@
 """Write FP16 into a graph, wherever it can neither overflow nor blur a box."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import onnx
-from onnx import NodeProto, TensorProto
+from onnx import TensorProto
 
-from wheatedge.export.graph import Graph, rewired
+from wheatedge.export.graph import Draft, Graph, rewired
 
 _HALF = np.finfo(np.float16)
 # Other photos will excite the network more than the few that were looked at.
@@ -27,12 +28,8 @@ def choose_full_nodes(graph: Graph, images: Sequence[np.ndarray]) -> set[str]:
         np.zeros_like(images[0]) + np.uint8(255 * value) for value in (0, 1, checks[..., None])
     ]
     computed = [name for name in graph.producer if name in graph.floats]
-    unsafe = {
-        name
-        for values in graph.observe(computed, [*images, *harsh])
-        for name, value in values.items()
-        if value.size and max(value.max(), -value.min()) > _LARGEST
-    }
+    peaks = graph.observe(computed, _peak, [*images, *harsh])
+    unsafe = {name for name, (peak,) in peaks.items() if peak.max() > _LARGEST}
     for name in graph.floats.intersection(graph.constants):
         peak = np.abs(graph.constants[name]).max(initial=0)
         if peak > _LARGEST or 0 < peak < _HALF.smallest_normal:
@@ -41,28 +38,26 @@ def choose_full_nodes(graph: Graph, images: Sequence[np.ndarray]) -> set[str]:
     return graph.geometry() | touched
 
 
+def _peak(draft: Draft, name: str) -> list[str]:
+    return [draft.add("ReduceMax", draft.add("Abs", name), keepdims=0)]
+
+
 def to_fp16(graph: Graph, full_nodes: set[str]) -> onnx.ModelProto:
     """Every other node computes in FP16. Casts are explicit: TensorRT refuses mixed inputs."""
-    nodes: list[NodeProto] = []
-    constants = dict(graph.constants)
+    draft = Draft(graph)
     halves: set[str] = set()
-    converted: set[str] = set()
 
+    @cache
     def as_type(name: str, half: bool) -> str:
         if name not in graph.floats or (name in halves) == half:
             return name
-        twin = f"{name}.fp16" if half else f"{name}.fp32"
         if name in graph.constants:
-            constants[twin] = graph.constants[name].astype(np.float16)
-        elif twin not in converted:
-            to = TensorProto.FLOAT16 if half else TensorProto.FLOAT
-            nodes.append(onnx.helper.make_node("Cast", [name], [twin], twin, to=to))
-        converted.add(twin)
-        return twin
+            return draft.keep(graph.constants[name].astype(np.float16))
+        return draft.add("Cast", name, to=TensorProto.FLOAT16 if half else TensorProto.FLOAT)
 
     for node in graph.nodes:
         if node.op_type == "Shape":  # It reads no values, so it needs no cast.
-            nodes.append(node)
+            draft.nodes.append(node)
             continue
         makes_floats = node.op_type == "Cast" or not graph.floats.isdisjoint(node.input)
         half = makes_floats and node.output[0] not in full_nodes
@@ -76,5 +71,5 @@ def to_fp16(graph: Graph, full_nodes: set[str]) -> onnx.ModelProto:
             for attribute in node.attribute:
                 if attribute.name == "to" and attribute.i == TensorProto.FLOAT:
                     attribute.i = TensorProto.FLOAT16
-        nodes.append(node)
-    return graph.rebuilt(nodes, constants)
+        draft.nodes.append(node)
+    return draft.finish()

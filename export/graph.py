@@ -1,7 +1,10 @@
 """An ONNX graph, indexed for the walks that choose each node's precision."""
 
+from __future__ import annotations
+
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -76,32 +79,26 @@ class Graph:
         return found
 
     def observe(
-        self, names: Iterable[str], images: Iterable[np.ndarray]
-    ) -> Iterator[dict[str, np.ndarray]]:
-        """The named tensors' values on each batch of images."""
-        names = list(names)
-        proto = self.rebuilt(self.nodes, self.constants)
-        del proto.graph.output[:]
-        proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        session = open_session(proto.SerializeToString())
-        for batch in images:
-            yield dict(zip(names, session.run(names, {INPUT_NAME: batch}), strict=True))
+        self,
+        names: Iterable[str],
+        summarise: Callable[[Draft, str], list[str]],
+        images: Iterable[np.ndarray],
+    ) -> dict[str, list[np.ndarray]]:
+        """For each named tensor, each of the summaries that `summarise` adds, stacked over images.
 
-    def rebuilt(self, nodes: list[NodeProto], constants: dict[str, np.ndarray]) -> onnx.ModelProto:
-        """A model with the same ends, from those of `nodes` and `constants` that they need."""
-        used = {output.name for output in self.proto.graph.output}
-        for node in reversed(nodes):
-            if not used.isdisjoint(node.output):
-                used.update(node.input)
-        nodes = [node for node in nodes if not used.isdisjoint(node.output)]
-        tensors = [numpy_helper.from_array(constants[n], n) for n in constants if n in used]
-        old = self.proto
-        graph = onnx.helper.make_graph(
-            nodes, old.graph.name, old.graph.input, old.graph.output, tensors
-        )
-        return onnx.helper.make_model(
-            graph, opset_imports=old.opset_import, ir_version=old.ir_version
-        )
+        Summaries are made inside the graph: a large model's tensors would not fit a small board
+        all at once.
+        """
+        draft, wanted, summaries = Draft(self), set(names), {}
+        for node in self.nodes:
+            draft.nodes.append(node)
+            summaries |= {name: summarise(draft, name) for name in node.output if name in wanted}
+        outputs = [output for each in summaries.values() for output in each]
+        proto = draft.finish([onnx.ValueInfoProto(name=output) for output in outputs])
+        session = open_session(proto.SerializeToString(), as_written=True)
+        runs = [session.run(outputs, {INPUT_NAME: batch}) for batch in images]
+        stacked = dict(zip(outputs, map(np.stack, zip(*runs, strict=True)), strict=True))
+        return {name: [stacked[output] for output in each] for name, each in summaries.items()}
 
 
 class Draft:
@@ -110,20 +107,39 @@ class Draft:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._constants = graph, dict(graph.constants)
         self.nodes: list[NodeProto] = []
+        # The graph may itself be a finished draft, whose names are taken.
+        self._taken = {*graph.constants, *graph.producer}
 
     def keep(self, constant: np.ndarray) -> str:
-        name = f"constant.{len(self._constants)}"
+        name = self._fresh("constant")
         self._constants[name] = constant
         return name
 
     def add(self, op_type: str, *inputs: str | np.ndarray, output: str = "", **options: Any) -> str:
         names = [each if isinstance(each, str) else self.keep(each) for each in inputs]
-        output = output or f"{op_type}.{len(self.nodes)}"
+        output = output or self._fresh(op_type)
         self.nodes.append(onnx.helper.make_node(op_type, names, [output], output, **options))
         return output
 
-    def finish(self) -> onnx.ModelProto:
-        return self._graph.rebuilt(self.nodes, self._constants)
+    def finish(self, outputs: Sequence[onnx.ValueInfoProto] = ()) -> onnx.ModelProto:
+        """A model of the nodes and constants that its outputs need, by default the graph's own."""
+        old = self._graph.proto
+        outputs = outputs or old.graph.output
+        used = {output.name for output in outputs}
+        for node in reversed(self.nodes):
+            if not used.isdisjoint(node.output):
+                used.update(filter(None, node.input))
+        nodes = [node for node in self.nodes if not used.isdisjoint(node.output)]
+        tensors = [numpy_helper.from_array(v, n) for n, v in self._constants.items() if n in used]
+        graph = onnx.helper.make_graph(nodes, old.graph.name, old.graph.input, outputs, tensors)
+        return onnx.helper.make_model(
+            graph, opset_imports=old.opset_import, ir_version=old.ir_version
+        )
+
+    def _fresh(self, kind: str) -> str:
+        names = (f"{kind}.{number}" for number in count(len(self._taken)))
+        self._taken.add(name := next(name for name in names if name not in self._taken))
+        return name
 
 
 def attributes_of(node: NodeProto) -> dict[str, Any]:

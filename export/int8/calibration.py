@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wheatedge.export.graph import Graph
+from wheatedge.export.graph import Draft, Graph
 
 _CELLS_KEPT = 2**12
 """How many of a feature map's cells are kept, over all images."""
@@ -41,21 +41,21 @@ class Activations:
 def calibrate(
     graph: Graph, names: Iterable[str], images: Sequence[np.ndarray]
 ) -> dict[str, Activations]:
-    """Memory does not grow with the number of images."""
+    """`images` are batches of one. Memory hardly grows with their number."""
     rng = np.random.default_rng(0)
-    kept = -(-_CELLS_KEPT // len(images))
-    seen: dict[str, list[tuple[np.ndarray, ...]]] = {name: [] for name in names}
-    sides = {}
-    for values in graph.observe(seen, images):
-        for name, value in values.items():
-            sides[name] = value.shape[2:]
-            channels = value.reshape(value.shape[1], -1)
-            cells = channels[:, rng.integers(channels.shape[1], size=kept)].T
-            seen[name].append((cells, channels.min(axis=1), channels.max(axis=1)))
-    found = {}
-    for name in list(seen):
-        cells, lowest, highest = zip(*seen.pop(name), strict=True)
-        found[name] = Activations(
-            np.vstack(cells), np.min(lowest, 0), np.max(highest, 0), sides[name]
-        )
-    return found
+
+    def summarise(draft: Draft, name: str) -> list[str]:
+        flat = draft.add("Reshape", name, np.array([1, 0, -1]))
+        draws = rng.integers(2**31, size=-(-_CELLS_KEPT // len(images)))
+        places = draft.add("Mod", draws, draft.add("Shape", flat, start=2))
+        return [
+            draft.add("Gather", flat, places, axis=2),
+            draft.add("ReduceMin", flat, np.array([0, 2]), keepdims=0),
+            draft.add("ReduceMax", flat, np.array([0, 2]), keepdims=0),
+            draft.add("Shape", name, start=2),
+        ]
+
+    return {
+        name: Activations(np.hstack(cells[:, 0]).T, low.min(0), high.max(0), tuple(sides[0]))
+        for name, (cells, low, high, sides) in graph.observe(names, summarise, images).items()
+    }

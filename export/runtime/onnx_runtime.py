@@ -21,15 +21,20 @@ def usable_cores() -> int:
 
 
 def open_session(
-    model: Path | bytes, threads: int | None = None, fuse_int8: bool = True
+    model: Path | bytes, threads: int | None = None, as_written: bool = False
 ) -> onnxruntime.InferenceSession:
-    """Open any ONNX model, ours or not, from its path or its bytes."""
+    """Open any ONNX model, ours or not, from its path or its bytes.
+
+    `as_written` runs its nodes unfused and in their own order.
+    """
     options = onnxruntime.SessionOptions()
     # Left to itself, ONNX Runtime counts the host's cores and ignores `taskset` and containers.
     options.intra_op_num_threads = threads or usable_cores()
     # Workers that spin between runs would take the cores from the threads that decode photos.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    options.add_session_config_entry("session.disable_quant_qdq", "0" if fuse_int8 else "1")
+    if as_written:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
@@ -49,7 +54,7 @@ class OnnxRuntime:
         self.info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
         if self.info.precision == "int8" and metadata.get(TARGET_KEY) == "tensorrt":
             # Its 8-bit weights overflow the integer kernels of many x86 processors.
-            self._session = open_session(model, threads, fuse_int8=False)
+            self._session = open_session(model, threads, as_written=True)
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         check_images(images, self.info)

@@ -1,25 +1,22 @@
 """FP16 as a GPU stores it. ONNX Runtime on a CPU keeps most FP16 tensors in FP32."""
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
-from wheatedge.export.graph import rewired
+from wheatedge.export.graph import Draft, rewired
 
 
 def rounded_to_half(graph, full_nodes):
     """The FP32 graph, with every value that the FP16 graph holds in FP16 rounded to it."""
-    nodes, constants = [], dict(graph.constants)
+    draft = Draft(graph)
 
     def rounded(name):
         if name not in graph.floats:
             return name
-        twin = f"{name}.{len(nodes)}.{len(constants)}"
-        if name in constants:
-            constants[twin] = constants[name].astype(np.float16).astype(np.float32)
-            return twin
-        nodes.append(helper.make_node("Cast", [name], [f"{twin}.half"], to=TensorProto.FLOAT16))
-        nodes.append(helper.make_node("Cast", [f"{twin}.half"], [twin], to=TensorProto.FLOAT))
-        return twin
+        if name in graph.constants:
+            return draft.keep(graph.constants[name].astype(np.float16).astype(np.float32))
+        half = draft.add("Cast", name, to=TensorProto.FLOAT16)
+        return draft.add("Cast", half, to=TensorProto.FLOAT)
 
     for node in graph.nodes:
         inputs = [
@@ -29,5 +26,5 @@ def rounded_to_half(graph, full_nodes):
             else rounded(name)
             for name in node.input
         ]
-        nodes.append(rewired(node, inputs, node.output))
-    return graph.rebuilt(nodes, constants)
+        draft.nodes.append(rewired(node, inputs, node.output))
+    return draft.finish()

@@ -129,7 +129,7 @@ def test_the_cpu_form_stays_in_integers_from_the_pixels_to_the_pyramid():
 def test_a_cpu_runs_the_tensorrt_form_without_overflowing_its_integer_kernels():
     original = small_network()
     converted = to_int8(Graph(original), IMAGES, "tensorrt")
-    session = open_session(converted.SerializeToString(), fuse_int8=False)
+    session = open_session(converted.SerializeToString(), as_written=True)
     assert relative_error(converted, converted, lambda _: session) < 0.005
 
 

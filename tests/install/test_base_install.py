@@ -32,7 +32,7 @@ def python_3_10():
         # pyenv's shim is on PATH even when that version is not selected.
         if subprocess.run([python, "-V"], capture_output=True).returncode == 0:
             return python
-    pytest.skip("there is no Python 3.10 on PATH or in pyenv")
+    return None
 
 
 @pytest.fixture(scope="module")
@@ -55,36 +55,50 @@ def wheel(repository):
     return next((repository / "dist").glob("*.whl"))
 
 
-def install_and_count(folder, python, *wanted):
-    """Install into a new environment, count a photo, and return a way to run more commands."""
-    run(python, "-m", "venv", "--without-pip", folder / "venv")
-    run(*PIP, "--python", folder / "venv", "install", "--no-compile", *wanted)
-    installed = [path.name for path in folder.glob("venv/lib/*/site-packages/*")]
-    assert not [name for name in installed if name.startswith(("torch", "numba", "nvidia"))]
-
-    def wheatedge(*arguments):
-        return run(folder / "venv/bin/wheatedge", *arguments, cwd=folder)
-
+@pytest.fixture(scope="module")
+def device(repository, tmp_path_factory):
+    """A folder with a photo and an environment installed from a git URL, as on JetPack 6."""
+    folder, python = tmp_path_factory.mktemp("device"), python_3_10()
+    run(python or sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    install(folder, f"git+{repository.as_uri()}", *(["numpy<2"] if python else []))
     (folder / "photos").mkdir()
     cv2.imwrite(str(folder / "photos/plot.jpg"), fields(1)[0])
-    wheatedge("count", "photos", "--model", exported(trained=True), "--out", "counts")
-    return wheatedge
+    return folder
 
 
-def test_from_a_git_url_it_counts(repository, tmp_path):
-    install_and_count(tmp_path, sys.executable, f"git+{repository.as_uri()}")
-    assert "plot.jpg" in (tmp_path / "counts/counts.csv").read_text()
+def install(device, *wanted):
+    run(*PIP, "--python", device / "venv", "install", "--no-compile", *wanted)
 
 
-def test_from_a_wheel_on_python_3_10_with_numpy_1_it_also_converts_and_times(wheel, tmp_path):
-    wheatedge = install_and_count(tmp_path, python_3_10(), wheel, "numpy<2")
-    model = exported(trained=True)
-    wheatedge("export", model, "--precision", "int8", "--calibrate", "photos", "--out", "m.onnx")
-    timed = wheatedge("bench", "latency", "m.onnx", "--seconds", 0.01, "--json", "--out", "report")
+def wheatedge(device, *arguments):
+    return run(device / "venv/bin/wheatedge", *arguments, cwd=device)
+
+
+def test_from_a_git_url_it_counts_with_no_torch_numba_or_dali(device):
+    installed = [path.name for path in device.glob("venv/lib/*/site-packages/*")]
+    assert not [name for name in installed if name.startswith(("torch", "numba", "nvidia"))]
+    wheatedge(device, "count", "photos", "--model", exported(trained=True), "--out", "counts")
+    assert "plot.jpg" in (device / "counts/counts.csv").read_text()
+
+
+def test_from_a_wheel_it_converts_times_and_examines_itself(device, wheel):
+    install(device, "--force-reinstall", "--no-deps", wheel)
+    int8 = ["--precision", "int8", "--calibrate", "photos"]
+    wheatedge(device, "export", exported(trained=True), *int8, "--out", "m.onnx")
+    timed = wheatedge(
+        device, "bench", "latency", "m.onnx", "--seconds", 0.01, "--json", "--out", "."
+    )
     assert json.loads(timed)["precision"] == "int8"
-    assert (tmp_path / "report/latency.html").exists()
-    states = {p["part"]: p["state"] for p in json.loads(wheatedge("doctor", "--json"))["parts"]}
+    assert (device / "latency.html").exists()
+    parts = json.loads(wheatedge(device, "doctor", "--json"))["parts"]
+    states = {part["part"]: part["state"] for part in parts}
     assert (states["ONNX files"], states["training"]) == ("works", "absent")
+
+
+def test_that_was_python_3_10_with_numpy_1(device):
+    if not python_3_10():
+        pytest.skip("there is no Python 3.10 on PATH or in pyenv, so a newer one was used")
+    assert list(device.glob("venv/lib/python3.10/site-packages/numpy-1.*"))
 
 
 @pytest.mark.parametrize(
