@@ -29,10 +29,11 @@ def choose_full_nodes(graph: Graph, images: Sequence[np.ndarray]) -> set[str]:
     ]
     computed = [name for name in graph.producer if name in graph.floats]
     peaks = graph.observe(computed, _peak, [*images, *harsh])
-    unsafe = {name for name, (peak,) in peaks.items() if peak.max() > _LARGEST}
+    # Infinity, which pads a map before pooling, is the same in FP16.
+    unsafe = {name for name, (peak,) in peaks.items() if _LARGEST < peak.max() < np.inf}
     for name in graph.floats.intersection(graph.constants):
         peak = np.abs(graph.constants[name]).max(initial=0)
-        if peak > _LARGEST or 0 < peak < _HALF.smallest_normal:
+        if _LARGEST < peak < np.inf or 0 < peak < _HALF.smallest_normal:
             unsafe.add(name)
     touched = {n.output[0] for n in graph.nodes if not unsafe.isdisjoint((*n.input, *n.output))}
     return graph.geometry() | touched

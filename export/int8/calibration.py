@@ -11,6 +11,7 @@ from wheatedge.export.graph import Draft, Graph
 
 _CELLS_KEPT = 2**12
 """How many of a feature map's cells are kept, over all images."""
+_VALUES_WEIGHED = 2**19
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Activations:
             step = (high - low) / 255
             zero = round(-low / step)
             limits = (-zero, 255 - zero)
-        counts, edges = np.histogram(self.cells[self.cells != 0], 2048, (low, high))
+        sample = self.cells[:: max(1, self.cells.size // _VALUES_WEIGHED)]
+        counts, edges = np.histogram(sample[sample != 0], 2048, (low, high))
         values = (edges[:-1] + edges[1:]) / 2
         steps = step * np.linspace(0.3, 1, 29)[:, None]
         errors = (np.round(values / steps).clip(*limits) * steps - values) ** 2 @ counts

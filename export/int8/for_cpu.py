@@ -57,8 +57,7 @@ def _choose_nodes(graph: Graph, convs: list[NodeProto]) -> dict[str, list[str]]:
     sources_of = {graph.activated(conv): [conv.input[0]] for conv in convs}
     geometry = graph.geometry()
     others = [node for node in graph.nodes if node.output[0] not in geometry]
-    resamplers = [node for node in others if node.op_type == "MaxPool" or is_nearest_resize(node)]
-    sources_of |= {node.output[0]: [node.input[0]] for node in resamplers}
+    sources_of |= {node.output[0]: [node.input[0]] for node in others if is_nearest_resize(node)}
     known = {*sources_of, *(sources[0] for sources in sources_of.values())}
     for node in others:
         sources = [name for name in node.input if name not in graph.constants]
@@ -69,7 +68,7 @@ def _choose_nodes(graph: Graph, convs: list[NodeProto]) -> dict[str, list[str]]:
             can = bool(sources := shuffled_pair(graph, node))
         else:
             joins_channels = node.op_type == "Concat" and attributes_of(node)["axis"] == 1
-            can = (node.op_type == "Add" or joins_channels) and not constants
+            can = (node.op_type in ("Add", "MaxPool") or joins_channels) and not constants
         if can and known.issuperset(sources):
             sources_of[node.output[0]] = sources
             known.add(node.output[0])

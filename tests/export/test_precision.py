@@ -126,6 +126,11 @@ def test_the_cpu_form_stays_in_integers_from_the_pixels_to_the_pyramid():
     assert found["QuantizeLinear"] <= 1  # After AIFI.
 
 
+def test_the_large_preset_has_a_cpu_form_too():
+    outputs = OnnxModel.load(exported("wh-detr-l", "int8")).open().run(fields(2))
+    assert all(np.isfinite(output).all() for output in outputs)
+
+
 def test_a_cpu_runs_the_tensorrt_form_without_overflowing_its_integer_kernels():
     original = small_network()
     converted = to_int8(Graph(original), IMAGES, "tensorrt")
