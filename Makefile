@@ -46,8 +46,8 @@ GPU_WHEELS := faster-coco-eval simplejpeg ultralytics kornia kornia-rs
 gpu-wheels: setup
 	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest build/wheels \
 		--python-version $(GPU_PYTHON_VERSION) $(GPU_WHEELS)
-	HF_HUB_CACHE=build/weights $(BIN)/python -c "from wheatedge.training.start import *; \
-		starting_model('wh-detr-n', ('head',), pretrained=True)"
+	HF_HUB_CACHE=build/weights $(BIN)/python -c "import timm; from wheatedge.model.architecture \
+		import PRESETS; timm.create_model(PRESETS['wh-detr-n'].backbone, pretrained=True)"
 
 # It installs nothing: it uses .venv if there is one, else the machine's own packages.
 GPU_PYTHON := $(if $(wildcard .venv/installed),$(BIN)/python,$(PYTHON))

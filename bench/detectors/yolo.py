@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
-import numpy as np
 import torch
 import yaml
 from torchvision.ops import batched_nms
 
 from wheatedge.bench.detectors.standing import Moment, Standing, score_held_out
+from wheatedge.bench.loader.job import stage
 from wheatedge.bench.peers import keep_peers_offline
 from wheatedge.data.dataset import Dataset, Sample
-from wheatedge.data.images import image_size
 from wheatedge.detections import Detections
 from wheatedge.metrics.scores import Scores, score
 from wheatedge.metrics.threshold import choose_threshold
@@ -122,20 +121,13 @@ def _suppressed(candidates: list[Any], nms_iou: float) -> list[Detections]:
 
 def _stage(dataset: Dataset, folder: Path) -> Path:
     """The train and val splits in Ultralytics' layout; returns its description."""
+    lossless = any(sample.path.suffix.lower() == ".png" for sample in dataset.samples)
     for split in ("train", "val"):
-        images, labels = folder / "images" / split, folder / "labels" / split
-        images.mkdir(parents=True)
-        labels.mkdir(parents=True)
-        for number, sample in enumerate(dataset.split(split).samples):
-            # A copy, since Ultralytics rewrites a JPEG that it finds odd.
-            shutil.copyfile(sample.path, images / f"{number}{sample.path.suffix}")
-            low, high = np.hsplit(sample.boxes_xyxy / (image_size(sample.path) * 2), 2)
-            rows = np.column_stack([sample.labels, (low + high) / 2, high - low])
-            np.savetxt(labels / f"{number}.txt", rows, "%d %.7f %.7f %.7f %.7f")
+        stage(dataset.split(split), folder / split, "png" if lossless else "jpeg")
     description = {
         "path": str(folder.resolve()),
-        "train": "images/train",
-        "val": "images/val",
+        "train": "train/images",
+        "val": "val/images",
         "names": dict(enumerate(dataset.class_names)),
     }
     (folder / "data.yaml").write_text(yaml.safe_dump(description), encoding="utf-8")

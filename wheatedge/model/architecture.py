@@ -28,8 +28,16 @@ class Architecture:
     """Whether the decoder has RT-DETR's input and value projections, or samples the pyramid."""
     rivalry: bool
     """Whether each query is told how far a better-scored one overlaps it."""
+    self_attention: bool = True
+    """Whether the decoder's queries attend to one another."""
     backbone_blocks: tuple[int, ...] | None = None
     """How many blocks each of the backbone's four stages keeps; all of them if None."""
+    hidden_share: float = 1.0
+    """The share of its channels that a MobileNet's stem, and each expanding layer, keeps."""
+
+    def __post_init__(self) -> None:
+        if self.backbone_blocks:  # JSON gives a list.
+            object.__setattr__(self, "backbone_blocks", tuple(self.backbone_blocks))
 
 
 PRESETS = {
@@ -45,6 +53,9 @@ PRESETS = {
         selection="peaks",
         project_values=False,
         rivalry=True,
+        self_attention=False,
+        backbone_blocks=(2, 2, 6, 2),
+        hidden_share=0.5,
     ),
     "wh-detr-s": Architecture(
         backbone="mobilenetv4_conv_medium.e500_r256_in1k",

@@ -1,22 +1,46 @@
 """A timm classifier, cut down to its feature stages."""
 
+from typing import Any, TypeVar
+
 import timm
 import torch
 from torch import Tensor, nn
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import Architecture
+from wheatedge.model.narrowing import narrow
+
+_Layer = TypeVar("_Layer")
 
 
 class Backbone(nn.Module):
-    """Maps uint8 RGB (batch, 3, height, width) to C3, C4 and C5."""
+    """Maps RGB pixels of 0 to 255 (batch, 3, height, width) to C3, C4 and C5."""
 
-    mean: Tensor
-    gain: Tensor
+    gain: Tensor | None
 
-    def __init__(self, architecture: Architecture, pretrained: bool) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        classifier = _classifier(architecture.backbone, pretrained)
+        self._architecture = architecture
+        self._adopt(timm.create_model(architecture.backbone), examples=None)
+        with torch.no_grad():
+            self.channels = [level.shape[1] for level in self.eval()(torch.zeros(1, 3, 64, 64))]
+        self.train()
+
+    def load_pretrained(self, examples: Tensor) -> None:
+        """Take ImageNet's weights. A narrowed backbone keeps what matters on `examples`' pixels."""
+        name = self._architecture.backbone
+        try:
+            classifier = timm.create_model(name, pretrained=True)
+        except Exception as error:  # The hub's client has no common base for its failures.
+            raise WheatedgeError(
+                f"The pretrained weights of {name} could not be fetched ({type(error).__name__}): "
+                "connect to huggingface.co, or pass --no-pretrained to start from random weights."
+            ) from error
+        self._adopt(classifier, examples)
+        self.train(self.training)
+
+    def _adopt(self, classifier: Any, examples: Tensor | None) -> None:
+        architecture = self._architecture
         if architecture.backbone.startswith("hgnet"):
             stem, stages = classifier.stem, list(classifier.stages)
         else:
@@ -25,28 +49,29 @@ class Backbone(nn.Module):
             stages = list(classifier.blocks[:4])
         if architecture.backbone_blocks:
             stages = [s[:n] for s, n in zip(stages, architecture.backbone_blocks, strict=True)]
-        self.stages = nn.ModuleList([stem, *stages])
-        statistics = classifier.pretrained_cfg
-        self.register_buffer("mean", 255 * torch.tensor(statistics["mean"]).view(1, 3, 1, 1))
-        self.register_buffer("gain", 1 / (255 * torch.tensor(statistics["std"]).view(1, 3, 1, 1)))
-        with torch.no_grad():
-            self.channels = [level.shape[1] for level in self.eval()(torch.zeros(1, 3, 64, 64))]
-        self.train()
+        self.stages = nn.Sequential(stem, *stages)
+
+        mean, std = (torch.tensor(classifier.pretrained_cfg[key]) for key in ("mean", "std"))
+        gain = 1 / (255 * std.view(1, 3, 1, 1))
+        self.register_buffer("gain", gain)
+        # The first norm takes over subtracting the mean, which saves a pass over the image.
+        offset = self._first(nn.Conv2d).weight.detach().sum((2, 3)) @ (mean / std)
+        self._first(nn.BatchNorm2d).get_buffer("running_mean").add_(offset)
+        if architecture.hidden_share < 1:
+            inputs = None if examples is None else examples * gain
+            narrow(self.stages, architecture.hidden_share, inputs)
+
+    def _first(self, kind: type[_Layer]) -> _Layer:
+        return next(layer for layer in self.modules() if isinstance(layer, kind))
+
+    def fold_gain(self) -> None:
+        """Scale the first convolution's weights, and no longer every pixel."""
+        if self.gain is not None:
+            self._first(nn.Conv2d).weight.data *= self.gain
+            self.gain = None
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        features = [(images.float() - self.mean) * self.gain]
+        features = [images if self.gain is None else images * self.gain]
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[-3:]
-
-
-def _classifier(name: str, pretrained: bool) -> timm.models.MobileNetV3:
-    try:
-        return timm.create_model(name, pretrained=pretrained)
-    except Exception as error:  # The hub's client has no common base for its failures.
-        if not pretrained:
-            raise
-        raise WheatedgeError(
-            f"The pretrained weights of {name} could not be fetched ({type(error).__name__}): "
-            "connect to huggingface.co, or pass --no-pretrained to start from random weights."
-        ) from error

@@ -29,7 +29,9 @@ class DecoderLayer(nn.Module):
         super().__init__()
         width = architecture.width
         self.rivalry = Rivalry(width) if architecture.rivalry else None
-        self.self_attention = SelfAttention(width, architecture.heads)
+        self.self_attention = (
+            SelfAttention(width, architecture.heads) if architecture.self_attention else None
+        )
         self.sampling = DeformableAttention(architecture)
         self.norm = nn.LayerNorm(width)
         self.feedforward = FeedForward(width, architecture.feedforward_width)
@@ -53,7 +55,8 @@ class DecoderLayer(nn.Module):
                 overlaps = functional.pad(overlaps, (0, 0, 0, queries.shape[1] - real))
             embedded, penalty = self.rivalry(overlaps)
             queries, logits = queries + embedded, logits - penalty
-        queries = self.self_attention(queries, positions, allowed)
+        if self.self_attention is not None:
+            queries = self.self_attention(queries, positions, allowed)
         sampled = self.sampling(queries + positions, _normalised(boxes, pyramid), pyramid)
         queries = self.feedforward(self.norm(queries + sampled))
         # Refinements are small beside a box; the factor keeps an optimiser's step small too.
@@ -86,7 +89,7 @@ class Decoder(nn.Module):
         outputs = []
         for layer in self.layers:
             logits, boxes = logits.detach(), boxes.detach()
-            # Sides in pixels, not shares of the image: a crop then teaches what a whole image needs.
+            # Sides in pixels, not shares of the image, so that crops teach what whole images need.
             place = [_normalised(boxes, pyramid)[..., :2], (boxes[..., 2:] / _TYPICAL_SIDE).log()]
             positions = self.position(torch.cat(place, -1))
             queries, guesses = layer(

@@ -37,6 +37,7 @@ def deployable(
         raise WheatedgeError(f"The number of queries must be from 1 to {MAX_QUERIES}.")
     network = copy.deepcopy(model).eval().requires_grad_(False)
     network.decoder.layers = network.decoder.layers[:decoder_layers]
+    network.backbone.fold_gain()
     fuse_batch_norms(network)
     return Deployed(network, queries or model.architecture.queries).eval()
 

@@ -21,11 +21,11 @@ class Outputs(NamedTuple):
 
 
 class WHDETR(nn.Module):
-    def __init__(self, architecture: Architecture, classes: int, pretrained: bool = False) -> None:
+    def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
         self.architecture = architecture
         width = architecture.width
-        self.backbone = Backbone(architecture, pretrained)
+        self.backbone = Backbone(architecture)
         self.neck = Neck(architecture, self.backbone.channels)
         self.projections = nn.ModuleList(
             ConvNorm(width, width, activate=False) if architecture.project_values else nn.Identity()

@@ -40,7 +40,6 @@ class Learner(lightning.LightningModule):
         self._density = boxes_per_pixel(job.training, job.info)
         self._saved_average: dict[str, Tensor] | None = None
         self._skipped_steps = 0
-        model.backbone.stages[: job.settings.frozen_stages].eval().requires_grad_(False)
         model.decoder.noised_labels.requires_grad_(job.settings.denoising > 0)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -50,7 +49,7 @@ class Learner(lightning.LightningModule):
 
     def train_dataloader(self) -> "_Epochs":
         settings = self.job.settings
-        loader = Loader(
+        self.loader = Loader(
             self.job.training,
             split=None,
             size=settings.crop_size(0),
@@ -58,13 +57,15 @@ class Learner(lightning.LightningModule):
             batch_size=settings.batch_size,
             recipe=self.job.recipe,
             seed=settings.seed,
+            path=settings.loader,
+            cache=settings.cache,
             device=self.device,
             # On a CPU the cores belong to torch, and one thread keeps well ahead of it.
             threads=1 if self.device.type == "cpu" else None,
             rank=self.global_rank,
             world_size=self.trainer.world_size,
         )
-        return _Epochs(loader, self)
+        return _Epochs(self.loader, self)
 
     def transfer_batch_to_device(self, batch: Batch, *_: Any, **__: Any) -> Batch:
         return batch  # The loader made it there.

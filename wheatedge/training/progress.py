@@ -21,6 +21,7 @@ class ProgressDisplay(lightning.Callback):
         self._task = self._bar.add_task("starting", total=1)
 
     def on_train_start(self, *_: Any) -> None:
+        self._bar.console.print(repr(self._learner.loader))
         self._bar.start()
 
     def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]

@@ -12,6 +12,7 @@ from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
+from wheatedge import __version__
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import refuse_existing, replacing, write_text
 from wheatedge.metrics.scores import score_by_domain
@@ -21,7 +22,7 @@ from wheatedge.training import plots
 from wheatedge.training.job import Job
 from wheatedge.training.validation import Validation
 
-_VERSIONED = ("wheatedge", "torch", "lightning", "timm", "numba", "numpy")
+_VERSIONED = ("torch", "lightning", "timm", "numba", "numpy")
 _SCORE_COLUMNS = ("ap50", "ap", "ada", "count_mae", "threshold")
 
 
@@ -64,7 +65,8 @@ class RunFolder:
             shutil.rmtree(self.path / "tensorboard", ignore_errors=True)
         for left_by_a_kill in self.path.glob(".*.partial.*"):
             left_by_a_kill.unlink()
-        versions = {"python": platform.python_version(), **{n: version(n) for n in _VERSIONED}}
+        versions = {"wheatedge": __version__, "python": platform.python_version()}
+        versions |= {name: version(name) for name in _VERSIONED}
         self._record = {**_decisions(job), "versions": versions, "finished": False}
         write_text(self._settings, json.dumps(self._record, indent=2))
         self._board = SummaryWriter(str(self.path / "tensorboard"))

@@ -30,9 +30,9 @@ class Settings(Options):
     """For each process."""
     accumulate: int = whole(1, 1, 4096)
     """Batches to one optimiser step."""
-    frozen_stages: int = whole(0, 0, 5)
-    """How many of the backbone's stem and four stages keep their weights."""
     precision: str = one_of("auto", ("auto", "32-true", "bf16-mixed", "16-mixed"))
+    loader: str = one_of("auto", ("auto", "dali", "thin"))
+    cache: str = one_of("auto", ("auto", "gpu", "ram", "disk", "stream"))
 
     optimizer: str = one_of("muon", ("muon", "adamw", "adam"))
     learning_rate: float = within(0.002, 0, 10)
@@ -67,10 +67,9 @@ class Settings(Options):
         return SIZE_MULTIPLE * max(4, round(side / SIZE_MULTIPLE))
 
 
-_WHOLE_IMAGES = {"crop": (1.0, 1.0), "frozen_stages": 0}
 PROTOCOLS: dict[str, dict[str, Any]] = {
     "wh-detr-paper": {
-        **_WHOLE_IMAGES,
+        "crop": (1.0, 1.0),
         "recipe": "wh-detr",
         "pretrained": False,
         "size": 1024,
@@ -83,7 +82,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
         "schedule": "cosine",
     },
     "bboxcut-paper": {
-        **_WHOLE_IMAGES,
+        "crop": (1.0, 1.0),
         "recipe": "bboxcut",
         "size": 1024,
         "epochs": 300,
@@ -103,9 +102,7 @@ def suited_to(architecture: Architecture, pretrained: bool, gpu: bool) -> dict[s
     """Where the defaults should differ for this model, start and machine."""
     changes: dict[str, Any] = {}
     if gpu:
-        changes |= {**_WHOLE_IMAGES, "batch_size": 16}
-    if not pretrained:
-        changes |= {"frozen_stages": 0, "backbone_rate": 1.0}
+        changes |= {"crop": (1.0, 1.0), "batch_size": 16}
     if architecture.selection == "tokens":
         # RT-DETR's own loss and optimiser.
         changes |= {

@@ -20,7 +20,7 @@ from wheatedge.training.progress import ProgressDisplay
 from wheatedge.training.run_folder import RunFolder
 from wheatedge.training.schedule import Clock
 from wheatedge.training.settings import PROTOCOLS, Settings, suited_to
-from wheatedge.training.start import starting_model
+from wheatedge.training.start import example_crops, starting_model
 from wheatedge.training.supervisor import Supervisor
 from wheatedge.training.survey import describe, fitted_to
 
@@ -67,7 +67,8 @@ def train(
     finished = False
     try:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*module.* in eval mode")  # The frozen stages.
+            # Lightning calls a torch function that is deprecated, which no user can mend.
+            warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
             trainer.fit(learner, ckpt_path=checkpoint)
         finished = True
     finally:
@@ -93,8 +94,12 @@ def _prepare(dataset: Dataset, start: str, options: dict[str, Any]) -> tuple[WHD
     recipe: Recipe = resolve_recipe(options.pop("recipe", "full"), options.pop("augment", ()))
     training, validation = dataset.split("train"), dataset.split("val")
     torch.manual_seed(Settings().changed(**options).seed)
-    network = starting_model(start, dataset.class_names, pretrained)
+    network, tuned = starting_model(start, dataset.class_names)
+    if tuned is not None:
+        options.setdefault("size", tuned.input_size)
     suited = suited_to(network.architecture, pretrained, torch.cuda.is_available())
     settings = fitted_to(Settings().changed(**suited | options), training, validation)
     info = describe(training, network.architecture, settings.size)
+    if pretrained and tuned is None:
+        network.backbone.load_pretrained(example_crops(training, info))
     return network, Job(start, pretrained, settings, recipe, info, training, validation)

@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import pytest
+from PIL import Image
+
+import wheatedge
+from wheatedge.model.architecture import PRESETS
+from wheatedge.training.schedule import RunState, advance_by_clock, rate_factor
+from wheatedge.training.settings import Settings
+from wheatedge.training.survey import describe, fitted_to
+
+
+@pytest.mark.parametrize("pause", [0, 7])
+def test_progress_by_the_clock_ends_at_the_reserve_whatever_happens_between(pause):
+    now, progress = 5.0, 0.0
+    while progress < 1:
+        passed = 0.25 + pause * (now == 20)
+        now, before = now + passed, progress
+        progress = advance_by_clock(progress, passed, now, minutes=1, reserve=4)
+        assert before < progress <= 1
+    assert now == 56
+
+
+@pytest.mark.parametrize("schedule", ["trapezoid", "cosine"])
+def test_the_rate_warms_up_and_comes_down_to_zero(schedule):
+    states = [RunState(batches=step, progress=step / 200) for step in range(201)]
+    rates = [rate_factor(Settings(schedule=schedule), state) for state in states]
+    assert 0 < rates[0] < 0.1
+    assert max(rates) == pytest.approx(1, abs=0.01)
+    assert rates[-1] == pytest.approx(0)
+
+
+def test_a_plateau_cuts_the_rate_after_five_patient_validations():
+    state, rates = RunState(), []
+    for _ in range(8):
+        state.record_validation(0.5)
+        rates.append(rate_factor(Settings(schedule="plateau"), state))
+    assert rates == [1] * 6 + [0.1] * 2
+
+
+def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
+    data = wheatedge.load_dataset(field).split("train")
+    Image.new("RGB", (4000, 3000)).save(tmp_path / "large.jpg")
+    large = replace(data, samples=(replace(data.samples[0], path=tmp_path / "large.jpg"),))
+    assert describe(data, PRESETS["wh-detr-n"], 256).source_scale == 2
+    assert describe(large, PRESETS["wh-detr-n"], 256).object_size >= 12
+
+
+@pytest.mark.parametrize("images", [30, 5000])
+def test_the_default_length_suits_small_and_large_sets(images, field):
+    data = wheatedge.load_dataset(field)
+    training = replace(data, samples=data.samples[:1] * images)
+    settings = fitted_to(
+        Settings(), training, replace(data, samples=data.samples[:1] * (images // 5))
+    )
+    assert settings.epochs * images / settings.batch_size >= 2000
+    assert settings.epochs / settings.validate_every >= 3

@@ -1,0 +1,175 @@
+"""Whole runs, from random weights on a small synthetic field."""
+
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import wheatedge
+from wheatedge.data.synthetic import write_synthetic_dataset
+from wheatedge.errors import WheatedgeError
+from wheatedge.inference.evaluate import predict
+from wheatedge.model.file import load_model
+from wheatedge.training import module
+from wheatedge.training.start import starting_model
+
+SMALL = {"size": 128, "pretrained": False, "quiet": True}
+
+
+def history(folder):
+    with (folder / "metrics.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def after_steps(monkeypatch, steps, fault):
+    """Let `fault` change each loss from this step on."""
+    real, calls = module.losses, iter(range(10**6))
+    monkeypatch.setattr(
+        module, "losses", lambda *args: real(*args) if next(calls) < steps else fault(real(*args))
+    )
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("learnt")
+    data = write_synthetic_dataset(folder / "data", 96, 12, 1, size=128)
+    wheatedge.train(data, folder / "run", epochs=14, **SMALL)
+    return folder / "run"
+
+
+def test_it_learns_to_find_heads(run):
+    assert json.loads((run / "validation.json").read_text())["ap50"] > 0.5
+
+
+def test_the_run_folder_explains_itself(run):
+    assert {path.name for path in run.iterdir()} == {
+        "curves.png",
+        "metrics.csv",
+        "model.safetensors",
+        "precision_recall.png",
+        "settings.json",
+        "tensorboard",
+        "validation.json",
+        "worst.jpg",
+    }
+    assert len(history(run)) == 14
+    assert json.loads((run / "settings.json").read_text())["versions"]["torch"] in torch.__version__
+    info = load_model(run / "model.safetensors")[1]
+    assert info.threshold == json.loads((run / "validation.json").read_text())["threshold"]
+    assert (info.input_size, info.source_size, info.trained) == (128, (128, 128), True)
+
+
+def test_a_finished_run_is_never_replaced_unasked(run, field):
+    before = (run / "model.safetensors").read_bytes()
+    with pytest.raises(WheatedgeError, match="--overwrite"):
+        wheatedge.train(field, run, epochs=1, **SMALL)
+    with pytest.raises(WheatedgeError, match="finished"):
+        wheatedge.train(field, run, epochs=1, resume=True, **SMALL)
+    with pytest.raises(WheatedgeError):
+        wheatedge.train(field / "missing", run, epochs=1, overwrite=True, **SMALL)
+    assert (run / "model.safetensors").read_bytes() == before
+
+
+def test_fine_tuning_keeps_what_it_knows_of_a_class_by_name(run):
+    tuned, info = load_model(run / "model.safetensors")
+    wider, _ = starting_model(str(run / "model.safetensors"), ("weed", *info.class_names))
+    assert torch.equal(wider.dense.score.weight[1], tuned.dense.score.weight[0])
+    assert torch.equal(wider.neck.laterals[0][0].weight, tuned.neck.laterals[0][0].weight)
+
+
+def test_fine_tuning_learns_other_classes(run, tmp_path):
+    data = wheatedge.load_dataset(run.parent / "data")
+    samples = [
+        replace(
+            s, labels=(np.diff(s.boxes_xyxy[:, ::2]) > np.diff(s.boxes_xyxy[:, 1::2]))[:, 0] * 1
+        )
+        for s in data.samples
+    ]
+    data = replace(data, samples=tuple(samples), class_names=("upright", "lying"))
+    weights = wheatedge.train(
+        data, tmp_path, run / "model.safetensors", epochs=5, recipe="none", quiet=True
+    )
+    detector = wheatedge.Detector(weights)
+    found = predict(detector, data.split("val").samples)
+    assert detector.info.class_names == ("upright", "lying")
+    assert detector.info.input_size == 128
+    assert {label for each in found for label in each.above(detector.threshold).labels} == {0, 1}
+    assert json.loads((tmp_path / "validation.json").read_text())["ap50"] > 0.3
+
+
+def test_a_resumed_run_ends_with_an_unbroken_ones_weights(field, tmp_path, monkeypatch):
+    options = {"epochs": 4, "validate_every": 2, "accumulate": 2, "denoising": 8, **SMALL}
+    unbroken = wheatedge.train(field, tmp_path / "unbroken", **options)
+
+    def press_ctrl_c(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        after_steps(patch, 10, press_ctrl_c)
+        wheatedge.train(field, tmp_path / "broken", **options)
+    (tmp_path / "broken/.checkpoint.1.partial.pt").write_bytes(b"a save that a kill cut short")
+    with pytest.raises(WheatedgeError, match="--resume"):
+        wheatedge.train(field, tmp_path / "broken", **options)
+    with pytest.raises(WheatedgeError, match="epochs=4, not 5"):
+        wheatedge.train(field, tmp_path / "broken", resume=True, **options | {"epochs": 5})
+
+    resumed = wheatedge.train(field, tmp_path / "broken", resume=True, **options)
+    torch.testing.assert_close(load_file(resumed), load_file(unbroken), atol=0, rtol=0)
+    losses = [[row["loss"] for row in history(path.parent)] for path in (resumed, unbroken)]
+    assert losses[0] == losses[1]
+    assert not list(resumed.parent.glob(".*"))
+
+
+def test_a_loss_that_turns_nan_keeps_the_good_model(field, tmp_path, monkeypatch):
+    after_steps(monkeypatch, 3, lambda parts: parts._replace(box=parts.box * torch.nan))
+    with pytest.raises(WheatedgeError, match="NaN"):
+        wheatedge.train(field, tmp_path, epochs=50, validate_every=1, batch_size=1, **SMALL)
+    assert all(each.isfinite().all() for each in load_file(tmp_path / "model.safetensors").values())
+
+
+def test_early_stopping_ends_a_run_that_does_not_improve(field, tmp_path):
+    options = {"learning_rate": 0, "validate_every": 1, "patience": 1}
+    wheatedge.train(field, tmp_path, epochs=50, **options, **SMALL)
+    assert len(history(tmp_path)) < 10
+
+
+def test_the_clock_ends_a_run_and_mixed_precision_trains(field, tmp_path):
+    weights = wheatedge.train(field, tmp_path, minutes=0.01, precision="bf16-mixed", **SMALL)
+    assert np.isfinite(float(history(tmp_path)[-1]["loss"]))
+    assert load_model(weights)[1].trained
+
+
+@pytest.mark.parametrize("protocol", ["wh-detr-paper", "bboxcut-paper"])
+def test_the_papers_protocols_train(protocol, field, tmp_path):
+    wheatedge.train(field, tmp_path, protocol=protocol, epochs=1, **SMALL)
+    assert json.loads((tmp_path / "settings.json").read_text())["settings"]["optimizer"] == "adam"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"size": 500}, "multiple of 32"),
+        ({"epochs": 1, "minutes": 1}, "not both"),
+        ({"epochs": 0}, "epochs must be"),
+        ({"model": "yolo"}, "wh-detr-n"),
+        ({"resume": True}, "no run to resume"),
+        ({"learning_rat": 1}, "learning_rate"),
+    ],
+)
+def test_bad_options_get_one_sentence(options, message, field, tmp_path):
+    with pytest.raises(WheatedgeError, match=message):
+        wheatedge.train(field, tmp_path / "run", **SMALL | options)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("preset", ["wh-detr-n", "wh-detr-s", "wh-detr-l"])
+@pytest.mark.parametrize("precision", ["auto", "16-mixed"])
+def test_every_preset_trains_on_a_gpu(preset, precision, field, tmp_path):
+    wheatedge.train(field, tmp_path, preset, epochs=30, precision=precision, **SMALL)
+    assert float(history(tmp_path)[-1]["loss"]) < float(history(tmp_path)[0]["loss"])
