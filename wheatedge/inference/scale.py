@@ -14,14 +14,14 @@ from wheatedge.inference.evidence import Evidence, gather
 from wheatedge.inference.view import Pyramid, View
 from wheatedge.model_info import ModelInfo
 
-_SURE = 0.15
+_SURE = 0.12
 """A confidence that leaves and soil do not reach at any scale."""
 _FEW_HEADS = 4
 _SMALLEST_HEAD, _LARGEST_HEAD = 12, 600
 """The range of the search, in a photo's own pixels."""
 _GLANCE_TILES = 2
 _MOST_STEPS = 4
-_AIM = 1.05
+_AIM = 1.06
 """The size to settle on. Heads shown too small are lost; a little too large does no harm."""
 _GAIN = 2.5
 """Box size moves about this many times less than the scale does, in logarithms."""

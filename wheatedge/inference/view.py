@@ -90,7 +90,9 @@ class View:
         pixels = self._pixels[top:bottom, left:right]
         width, height = self._shown_size(tile)
         if (width, height) != tile.size:
-            pixels = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+            # Blur loses heads: only a real shrink needs the smoothing that linear sampling gives.
+            method = cv2.INTER_CUBIC if self.zoom > 0.7 else cv2.INTER_LINEAR
+            pixels = cv2.resize(pixels, (width, height), interpolation=method)
         side = self.info.input_size
         if (width, height) != (side, side):
             pixels = cv2.copyMakeBorder(
