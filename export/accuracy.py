@@ -6,10 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from wheatedge.data.dataset import Dataset
+from wheatedge.data.images import read_image
+from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.evaluate import in_model_classes, predict
+from wheatedge.inference.evaluate import in_model_classes
+from wheatedge.inference.prefetch import prefetch
+from wheatedge.inference.view import Pyramid
 from wheatedge.metrics.scores import score
 from wheatedge.metrics.threshold import choose_threshold
 
@@ -26,7 +30,7 @@ def check_scores(
 ) -> float:
     """Score both on the labels, and return the threshold that suits `after`."""
     samples = in_model_classes(labelled, before.info.class_names)
-    found_before, found_after = (predict(Detector(each), samples) for each in (before, after))
+    found_before, found_after = _detect(before, after, [sample.path for sample in samples])
     threshold = choose_threshold(found_after, samples)
     old = score(found_before, samples, before.info.threshold)
     new = score(found_after, samples, threshold)
@@ -48,7 +52,8 @@ def check_counts(
 ) -> None:
     """Without labels, only the two models' counts can be compared."""
     old, new = (
-        np.array([len(heads) for heads in map(Detector(each), photos)]) for each in (before, after)
+        np.array([len(heads.above(before.info.threshold)) for heads in found])
+        for found in _detect(before, after, photos)
     )
     change = np.abs(new - old).sum() / max(old.sum(), len(photos))
     say(
@@ -60,3 +65,18 @@ def check_counts(
             f"Counts moved by over {MAX_COUNT_CHANGE:.0%}, so nothing was written: keep more "
             "precision, or give labelled data to measure the loss."
         )
+
+
+def _detect(
+    before: Runtime, after: Runtime, photos: Sequence[Path]
+) -> tuple[list[Detections], list[Detections]]:
+    """Both see each photo at one scale: a search that ended elsewhere would pass for a loss."""
+    detector = Detector(before)
+
+    def both(path: Path) -> tuple[Detections, Detections]:
+        photo = Pyramid(read_image(path))
+        found, scale = detector.find(photo, 0)
+        return found, Detector(after, scale=scale).find(photo, 0)[0]
+
+    pairs = list(prefetch(both, photos, detector.threads))
+    return [old for old, _ in pairs], [new for _, new in pairs]

@@ -139,7 +139,7 @@ class _Writer:
         largest = 127 if weight.shape[1] == 1 else 63
         # A dead channel's step must not be so fine that its bias overflows 32 bits.
         steps = _step(np.maximum(peaks(weight) / largest, np.abs(bias) / source.step / 2**30))
-        levels, bias = round_weights(weight, bias, steps, self._seen[conv.input[0]])
+        levels, bias = round_weights(weight, bias, steps, largest, self._seen[conv.input[0]])
         if not is_stem:
             return self._integer_conv(
                 source, levels, steps, bias, self._grid(name), attributes_of(conv)

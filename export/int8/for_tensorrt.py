@@ -25,7 +25,7 @@ def write_for_tensorrt(
         if node in convs:
             weight, bias = (graph.constants[name] for name in node.input[1:])
             steps = _as_half(peaks(weight) / 127)
-            levels, bias = round_weights(weight, bias, steps, activations[node.input[0]])
+            levels, bias = round_weights(weight, bias, steps, 127, activations[node.input[0]])
             zeros = np.zeros(len(steps), np.int8)
             inputs[1:] = (
                 draft.add("DequantizeLinear", levels, steps, zeros, axis=0),
