@@ -21,7 +21,7 @@ def count(
         Path | None, typer.Option(help="YOLO11n trained on the same data, for SAHI to run.")
     ] = None,
     split: Annotated[str, typer.Option(help="The images to make the photos from.")] = "test",
-    photos: Annotated[int, typer.Option(min=1, help="How many photos to count.")] = 6,
+    photos: Annotated[int, typer.Option(min=1, help="How many photos to count.")] = 24,
     grid: Annotated[str, typer.Option(help="Columns x rows of images in each photo.")] = "5x4",
     memory: Annotated[
         bool, typer.Option("--memory", help="Also measure peak memory on 100 and 1,000 images.")
