@@ -89,7 +89,8 @@ class Graph:
         Summaries are made inside the graph: a large model's tensors would not fit a small board
         all at once.
         """
-        draft, wanted, summaries = Draft(self), set(names), {}
+        draft, wanted = Draft(self), set(names)
+        summaries: dict[str, list[str]] = {}
         for node in self.nodes:
             draft.nodes.append(node)
             summaries |= {name: summarise(draft, name) for name in node.output if name in wanted}

@@ -58,6 +58,8 @@ def calibrate(
         ]
 
     return {
-        name: Activations(np.hstack(cells[:, 0]).T, low.min(0), high.max(0), tuple(sides[0]))
+        name: Activations(
+            np.concatenate(cells[:, 0], axis=1).T, low.min(0), high.max(0), tuple(sides[0])
+        )
         for name, (cells, low, high, sides) in graph.observe(names, summarise, images).items()
     }

@@ -24,7 +24,9 @@ class Buffer:
         flags = cuda.host_alloc_flags.DEVICEMAP if mapped else 0
         self._pinned = cuda.pagelocked_empty(int(np.prod(shape)), dtype, mem_flags=flags)
         self._device: Any = None if mapped else cuda.mem_alloc(self._pinned.nbytes)
-        self.address = int(self._pinned.base.get_device_pointer() if mapped else self._device)
+        self.address = (
+            self._pinned.base.get_device_pointer() if self._device is None else int(self._device)
+        )
         self.resize(shape)
 
     def resize(self, shape: tuple[int, ...]) -> None:
