@@ -31,7 +31,7 @@ def race(
     chosen: Sequence[str] = (),
     peer_start: Path | None = None,
 ) -> dict[str, Any]:
-    """Run the `chosen` entrants, or all that are installed; `out` gets their runs and the result."""
+    """Run the `chosen` entrants, or all that are installed, with their runs and results in `out`."""
     Settings(size=size, minutes=minutes)
     entries: dict[str, Callable[..., Standing]] = {
         "tenth": partial(ours.enter, minutes=minutes / 10, pretrained=True),

@@ -43,7 +43,7 @@ def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
     Image.new("RGB", (4000, 3000)).save(tmp_path / "large.jpg")
     large = replace(data, samples=(replace(data.samples[0], path=tmp_path / "large.jpg"),))
     assert describe(data, PRESETS["wh-detr-n"], 256).source_scale == 2
-    assert describe(large, PRESETS["wh-detr-n"], 256).object_size >= 12
+    assert describe(large, PRESETS["wh-detr-n"], 256).source_scale == 1
 
 
 @pytest.mark.parametrize("images", [30, 5000])

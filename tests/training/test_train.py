@@ -36,8 +36,8 @@ def after_steps(monkeypatch, steps, fault):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("learnt")
-    data = write_synthetic_dataset(folder / "data", 96, 12, 1, size=128)
-    wheatedge.train(data, folder / "run", epochs=14, **SMALL)
+    data = write_synthetic_dataset(folder / "data", 96, 6, 1, size=256)
+    wheatedge.train(data, folder / "run", epochs=10, **SMALL | {"size": 256})
     return folder / "run"
 
 
@@ -56,11 +56,11 @@ def test_the_run_folder_explains_itself(run):
         "validation.json",
         "worst.jpg",
     }
-    assert len(history(run)) == 14
+    assert len(history(run)) == 10
     assert json.loads((run / "settings.json").read_text())["versions"]["torch"] in torch.__version__
     info = load_model(run / "model.safetensors")[1]
     assert info.threshold == json.loads((run / "validation.json").read_text())["threshold"]
-    assert (info.input_size, info.source_size, info.trained) == (128, (128, 128), True)
+    assert (info.input_size, info.source_size, info.trained) == (256, (256, 256), True)
 
 
 def test_a_finished_run_is_never_replaced_unasked(run, field):
@@ -96,7 +96,7 @@ def test_fine_tuning_learns_other_classes(run, tmp_path):
     detector = wheatedge.Detector(weights)
     found = predict(detector, data.split("val").samples)
     assert detector.info.class_names == ("upright", "lying")
-    assert detector.info.input_size == 128
+    assert detector.info.input_size == 256
     assert {label for each in found for label in each.above(detector.threshold).labels} == {0, 1}
     assert json.loads((tmp_path / "validation.json").read_text())["ap50"] > 0.3
 

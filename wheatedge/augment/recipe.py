@@ -88,6 +88,18 @@ RECIPES = {
     "region-erase": Recipe(masking="region-erase", mask_colour="random"),
     "wh-detr": _WH_DETR,
     "full": _WH_DETR.changed(masking="bboxcut", mask_colour="unclipped-dominant", p_mosaic=1.0),
+    # Training's default. Free rotation loosens boxes, and with mosaics it slows a short run.
+    "quick": Recipe(
+        masking="bboxcut",
+        mask_colour="unclipped-dominant",
+        p_flip_horizontal=0.5,
+        p_flip_vertical=0.5,
+        p_quarter_turn=1.0,
+        p_rescale=1.0,
+        rescale=(0.8, 1.25),
+        shift=True,
+        p_colour=1.0,
+    ),
 }
 
 

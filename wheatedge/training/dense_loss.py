@@ -6,15 +6,15 @@ from torch.nn import functional
 
 from wheatedge.model.selection import P3_STRIDE, Guesses
 from wheatedge.training.box_loss import box_loss
-from wheatedge.training.settings import Settings, X
+from wheatedge.training.settings import Settings
 from wheatedge.training.targets import Targets
 
-_SIGMAS_A_SIDE = X("sig", 7)
-_NEAR_CENTRE = X("near", 0.2)
+_SIGMAS_A_SIDE = 7
+_NEAR_CENTRE = 0.2
 
 
 def gaussians(targets: Targets, rows: int, columns: int) -> Tensor:
-    """(batch, boxes, cells): a bell over each box that is exactly 1 at the cell nearest its centre."""
+    """(batch, boxes, cells): a bell over each box, exactly 1 at the cell nearest its centre."""
 
     def along(axis: int, cells: int) -> Tensor:
         boxes = targets.boxes_cxcywh
@@ -38,7 +38,7 @@ def dense_losses(
     # Every box weighs the same, however many cells it covers.
     totals = torch.zeros_like(targets.boxes_cxcywh[..., 0])
     totals.index_put_((image, truth), weight, accumulate=True)
-    losses, iou = box_loss(
+    losses, _ = box_loss(
         dense.boxes_cxcywh[image, cell], targets.boxes_cxcywh[image, truth], settings
     )
     boxes = (losses * weight / totals[image, truth]).sum()
@@ -47,11 +47,6 @@ def dense_losses(
     wanted = torch.zeros_like(logits)
     wanted.scatter_(2, targets.labels.gather(1, owner)[..., None], heat[..., None])
     scores = logits.sigmoid()
-    if X("qfl", 0):
-        focal = (wanted - scores).square() * functional.binary_cross_entropy_with_logits(
-            logits, wanted, reduction="none"
-        )
-        return X("qfl", 0) * focal.sum(), boxes
     at_centre = (1 - scores).square() * functional.logsigmoid(logits)
     elsewhere = (1 - wanted) ** 4 * scores.square() * functional.logsigmoid(-logits)
     return -torch.where(wanted == 1, at_centre, elsewhere).sum(), boxes

@@ -12,7 +12,7 @@ from wheatedge.training.box_loss import box_loss
 from wheatedge.training.denoising import near_copies
 from wheatedge.training.dense_loss import dense_losses
 from wheatedge.training.matching import Pairs, match
-from wheatedge.training.settings import Settings, X
+from wheatedge.training.settings import Settings
 from wheatedge.training.targets import Targets
 
 
@@ -44,18 +44,7 @@ def losses(outputs: Outputs, targets: Targets, grid: tuple[int, int], settings: 
         denoising = torch.add(*_paired_losses(guesses, targets, pairs, settings)) / groups
 
     boxes = max(1, sum(targets.counts))
-    return Losses(
-        *(
-            part / boxes
-            for part in (
-                X("ws", 1) * score,
-                X("wb", 1) * box,
-                X("wds", 1) * dense_score,
-                X("wdb", 1) * dense_box,
-                denoising,
-            )
-        )
-    )
+    return Losses(*(part / boxes for part in (score, box, dense_score, dense_box, denoising)))
 
 
 def _stacked(layers: list[Guesses]) -> Guesses:
@@ -77,6 +66,6 @@ def _paired_losses(
     else:
         # DEIM's matchability-aware loss, which also learns from poor matches.
         weights = scores**1.5
-        weights[paired], wanted[paired] = 1.0, iou ** X("mal", 1.5)
+        weights[paired], wanted[paired] = 1.0, iou**1.5
     score = functional.binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")
     return score, boxes.sum()

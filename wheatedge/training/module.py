@@ -20,12 +20,11 @@ from wheatedge.training.job import Job
 from wheatedge.training.loss import losses
 from wheatedge.training.optimizer import make_optimizer
 from wheatedge.training.schedule import RunState, rate_factor
-from wheatedge.training.settings import X
 from wheatedge.training.survey import boxes_per_pixel
 from wheatedge.training.targets import Targets
 
 _MAX_GRADIENT_NORM = 1.0
-_FEWEST_QUERIES, _QUERIES_TO_A_BOX = 32, X("qb", 1.7)
+_FEWEST_QUERIES, _QUERIES_TO_A_BOX = 32, 1.7
 # Float16's loss scale overflows on purpose a few times in a row at the start.
 _MAX_SKIPPED_STEPS = 30
 

@@ -8,15 +8,15 @@ import torch
 from torch import Tensor
 
 from wheatedge.model.network import WHDETR
-from wheatedge.training.settings import Settings, X
+from wheatedge.training.settings import Settings
 
-_MOMENTUM = X("mom", 0.9)
+_MOMENTUM = 0.9
 _MIN_MATRIX_SIDE = 16
 # Keller Jordan's quintic: five rounds bring every singular value near 1.
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
-_ROUNDS = X("ns", 5)
+_ROUNDS = 5
 # AdamW's typical update RMS, so that one learning rate serves both rules.
-_UPDATE_RMS = X("rms", 0.2)
+_UPDATE_RMS = 0.2
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
@@ -87,7 +87,7 @@ def make_optimizer(model: WHDETR, settings: Settings, fused: bool) -> MuonAdam:
             }
             for (backbone, decays, muon), weights in groups.items()
         ],
-        betas=(0.9, X("b2", 0.99)),
+        betas=(0.9, 0.99),
         decoupled_weight_decay=settings.optimizer != "adam",
         fused=fused,
     )

@@ -4,10 +4,10 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from wheatedge.training.settings import Settings, X
+from wheatedge.training.settings import Settings
 
 _WARM_UP_SHARE, _MAX_WARM_UP_STEPS = 0.03, 500
-_DECAY_SHARE = X("decay", 0.7)
+_DECAY_SHARE = 0.7
 _PLATEAU_PATIENCE, _PLATEAU_FACTOR = 5, 0.1
 _MAX_RESERVED_SHARE = 0.3
 

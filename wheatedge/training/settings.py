@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import SIZE_MULTIPLE, Architecture, check_size
 from wheatedge.options import Options, one_of, whole, within
-
-
-def X(name, default):
-    return eval(os.environ.get("X_" + name, repr(default)))
 
 
 @dataclass(frozen=True)
@@ -24,7 +19,7 @@ class Settings(Options):
     minutes: float | None = within(None, 0.001, 10**6)
     seed: int = whole(0, 0, 2**31 - 1)
 
-    crop: tuple[float, float] = within((0.625, 0.625), 0.1, 1)
+    crop: tuple[float, float] = within((0.5, 0.625), 0.1, 1)
     """The side of a training crop as a share of `size`, in the first and in the last epoch."""
     batch_size: int = whole(6, 1, 4096)
     """For each process."""

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from wheatedge.augment.recipe import Recipe
 from wheatedge.data.dataset import Dataset
-from wheatedge.loader.loader import Loader
 from wheatedge.errors import WheatedgeError
+from wheatedge.loader.loader import Loader
 from wheatedge.model.architecture import PRESETS
 from wheatedge.model.file import load_model
 from wheatedge.model.network import WHDETR

@@ -91,7 +91,7 @@ def _with_protocol(protocol: str | None, options: dict[str, Any]) -> dict[str, A
 
 def _prepare(dataset: Dataset, start: str, options: dict[str, Any]) -> tuple[WHDETR, Job]:
     pretrained: bool = options.pop("pretrained", True)
-    recipe: Recipe = resolve_recipe(options.pop("recipe", "full"), options.pop("augment", ()))
+    recipe: Recipe = resolve_recipe(options.pop("recipe", "quick"), options.pop("augment", ()))
     training, validation = dataset.split("train"), dataset.split("val")
     torch.manual_seed(Settings().changed(**options).seed)
     network, tuned = starting_model(start, dataset.class_names)
