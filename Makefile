@@ -11,19 +11,24 @@ EXTRAS := $(EXTRAS),tensorrt,pycuda
 endif
 endif
 
-.PHONY: setup demo test lint tree gpu-wheels gpu-check
+.PHONY: setup demo test lint tree bundled gpu-wheels gpu-check
 
-setup: .venv/installed
+setup: .venv/installed .venv/kernels-fresh
+
+# Numba's cache does not notice a change to code that a kernel inlines from another file.
+.venv/kernels-fresh: $(wildcard kernels/*.py wheatedge/augment/*.py) | .venv/installed
+	find kernels wheatedge -name '*.nb[ic]' -delete
+	touch $@
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
-	# Peers bring opencv-python, which overwrites the headless build and needs a desktop's libGL.
+	@# Peers bring opencv-python, which overwrites the headless build and needs a desktop's libGL.
 	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless
 	touch $@
 
 demo: setup
-	$(BIN)/wheatedge demo $(if $(DATA),"$(DATA)")
+	$(BIN)/wheatedge demo $(if $(DATA),"$(DATA)") $(OPTIONS)
 
 test: lint
 	$(BIN)/pytest -m "not gpu"
@@ -36,9 +41,17 @@ lint: setup tree
 
 # The four source folders, linked together as they are imported.
 tree:
-	rm -rf $(TREE) && mkdir -p $(TREE)/wheatedge
-	ln -s $(addprefix $(CURDIR)/,$(wildcard wheatedge/*) kernels export bench) $(TREE)/wheatedge/
-	ln -s $(CURDIR)/tests $(CURDIR)/pyproject.toml $(TREE)/
+	@rm -rf $(TREE) && mkdir -p $(TREE)/wheatedge
+	@ln -s $(addprefix $(CURDIR)/,$(wildcard wheatedge/*) kernels export bench) $(TREE)/wheatedge/
+	@ln -s $(CURDIR)/tests $(CURDIR)/pyproject.toml $(TREE)/
+
+# The recipe of the model that ships in the package; docs/bundled.md describes it.
+bundled: setup
+	$(BIN)/wheatedge train "$(DATA)" --minutes 10 --out runs/bundled-first
+	$(BIN)/wheatedge train "$(DATA)" --model runs/bundled-first/model.safetensors $(BUNDLED_TUNING) \
+		--out runs/bundled
+	cp runs/bundled/model.safetensors wheatedge/bundled/
+	$(BIN)/wheatedge export runs/bundled/model.safetensors --out wheatedge/bundled/model.onnx --overwrite
 
 # For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.
 GPU_PYTHON_VERSION ?= 3.12
@@ -79,6 +92,9 @@ ifneq ($(filter loader,$(STEPS)),)
 endif
 ifneq ($(filter latency,$(STEPS)),)
 	$(WHEATEDGE) doctor
+	$(IN_TREE) sh -c 'if $(GPU_PYTHON) -c "import tensorrt, pycuda"; then $(GPU_PYTHON) -m wheatedge \
+		bench latency bundled wh-detr-l --target tensorrt --precisions fp16,int8 --overwrite \
+		--out "$(RESULTS)"; else echo "No engine is timed without tensorrt and pycuda."; fi'
 endif
 ifneq ($(filter train,$(STEPS)),)
 	$(WHEATEDGE) train "$(GPU_DATA)" --minutes 1 --out "$(RESULTS)/train" --overwrite

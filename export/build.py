@@ -1,18 +1,17 @@
 """From `model.onnx` to `model.engine`, checked on the probe wherever it can run."""
 
+import os
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-import onnx
-
+from wheatedge.bundled import locate
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.compile import WORKSPACE_MIB, compile_plan
-from wheatedge.export.onnx_model import PROBE_KEY, OnnxModel, metadata_of
+from wheatedge.export.onnx_model import OnnxModel
 from wheatedge.export.runtime.base import INPUT_NAME
 from wheatedge.export.runtime.engine_file import EngineRecord, digest
 from wheatedge.export.runtime.gpu import find_gpu, find_tensorrt
-from wheatedge.export.runtime.probe import Probe
 from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
 from wheatedge.files import refuse_existing, replacing
 
@@ -38,12 +37,13 @@ def build_engine(
     if out.suffix.lower() != ".engine":
         raise WheatedgeError(f"An engine's name must end in .engine, and {out} does not.")
     refuse_existing(out, overwrite)
+    source = locate(source)
     model = OnnxModel.load(source)
-    probe = Probe.from_json(metadata_of(model.proto).get(PROBE_KEY), source)
     if model.info.precision == "int8" and model.target != "tensorrt":
         raise WheatedgeError(f"{source} is INT8 for the CPU: export it with --target tensorrt.")
     tensorrt = find_tensorrt()
-    _check_graph(model, probe, source)
+    # Tells a damaged file from a wrong engine, and before minutes are spent on building it.
+    probe = model.verify(source)
 
     if find_gpu() is None:
         say(f"No GPU was found, so {tensorrt.name} builds the engine without running it.")
@@ -52,8 +52,9 @@ def build_engine(
     shapes = {INPUT_NAME: (smallest, tuned, largest)}
     plan = compile_plan(model.proto.SerializeToString(), shapes, workspace_mib)
     gpu = None if tensorrt.is_rtx else str(find_gpu())
+    from_engine = os.path.relpath(source.resolve(), out.parent.resolve())
     record = EngineRecord(
-        model.info, probe, source.name, max_batch, tensorrt.name, gpu, digest(plan)
+        model.info, probe, from_engine, max_batch, tensorrt.name, gpu, digest(plan)
     )
     if can_run_engines():
         runtime = TensorRTRuntime(plan, record)
@@ -73,16 +74,3 @@ def build_engine(
 
 def can_run_engines() -> bool:
     return bool(find_gpu() and find_spec("pycuda") and find_spec("cuda"))
-
-
-def _check_graph(model: OnnxModel, probe: Probe, source: Path) -> None:
-    """Tell a damaged file from a wrong engine, and before minutes are spent on building it."""
-    try:
-        onnx.checker.check_model(model.proto, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        reason = str(error).splitlines()[0].rstrip(".")
-        raise WheatedgeError(f"{source} is not a valid ONNX graph: {reason}.") from error
-    if fault := probe.fault(model.open()):
-        raise WheatedgeError(
-            f"{source} has changed since its export: on the probe image, {fault}; export it again."
-        )

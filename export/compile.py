@@ -1,10 +1,8 @@
 """Any ONNX graph to a TensorRT plan, through calls that TensorRT 10.3 and 11 share."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
@@ -12,7 +10,7 @@ from rich.progress import Progress, TaskID
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.gpu import TensorRT, find_gpu, find_tensorrt
-from wheatedge.files import replacing
+from wheatedge.files import cache_folder, replacing
 
 WORKSPACE_MIB = 2048
 """A Jetson's GPU shares 8 GB with the system, and TensorRT's own default is all of it."""
@@ -61,9 +59,8 @@ def compile_plan(
 @contextmanager
 def _timing_cache(tensorrt: TensorRT, config: Any) -> Iterator[None]:
     """One file for each GPU and TensorRT, shared by all models: many layers recur."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wheatedge"
     machine = hashlib.sha256(f"{tensorrt.name} {find_gpu()}".encode()).hexdigest()[:16]
-    path = folder / f"tensorrt-{machine}.timing"
+    path = cache_folder() / f"tensorrt-{machine}.timing"
     cache = config.create_timing_cache(path.read_bytes() if path.is_file() else b"")
     if cache is None or not config.set_timing_cache(cache, False):
         cache = config.create_timing_cache(b"")

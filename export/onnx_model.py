@@ -35,6 +35,21 @@ class OnnxModel:
     def open(self) -> OnnxRuntime:
         return OnnxRuntime(self._serialise({}))
 
+    def verify(self, path: Path) -> Probe:
+        """The probe of the file that this was loaded from, if the graph still passes it."""
+        probe = Probe.from_json(metadata_of(self.proto).get(PROBE_KEY), path)
+        try:
+            onnx.checker.check_model(self.proto, full_check=True)
+        except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+            reason = str(error).splitlines()[0].rstrip(".")
+            raise WheatedgeError(f"{path} is not a valid ONNX graph: {reason}.") from error
+        if fault := probe.fault(self.open()):
+            raise WheatedgeError(
+                f"{path} has changed since its export: on the probe image, {fault}; "
+                "export it again."
+            )
+        return probe
+
     def save(self, path: Path) -> None:
         probe = Probe.record(self.open())
         content = self._serialise({PROBE_KEY: probe.to_json()})

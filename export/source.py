@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from wheatedge.bundled import locate
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.export.onnx_model import OnnxModel
 from wheatedge.export.runtime.base import Runtime
@@ -27,7 +28,9 @@ def load_source(
     decoder_layers: int | None = None,
 ) -> Source:
     """`name` is a `.safetensors` or `.onnx` file, or a preset, which gets random weights."""
-    path, is_preset = Path(name), str(name) in PRESETS
+    is_reshaped = (size, queries, decoder_layers) != (None, None, None)
+    path = locate(name, ".safetensors" if is_reshaped else ".onnx")
+    is_preset = str(name) in PRESETS
     if not is_preset and not path.suffix and not path.exists():
         raise WheatedgeError(f"{name} is neither a model file nor one of {', '.join(PRESETS)}.")
     if not is_preset:
@@ -39,6 +42,7 @@ def load_source(
                 f"The size, queries and decoder layers of {path} are fixed: start from the "
                 ".safetensors file to change them."
             )
+        model.verify(path)  # Saving records a new probe, which would hide any damage.
         return Source(model, model.open)
 
     with explain_missing_extra():

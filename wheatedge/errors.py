@@ -4,7 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _EXTRA_OF_MODULE = {
+    "huggingface_hub": "train",
     "lightning": "train",
+    "psutil": "train",
+    "tensorboard": "train",
     "numba": "train",
     "onnxscript": "train",
     "safetensors": "train",

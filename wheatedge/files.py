@@ -27,4 +27,17 @@ def write_text(path: Path, text: str) -> None:
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
-        raise WheatedgeError(f"{path} already exists: choose another --out, or pass --overwrite.")
+        raise WheatedgeError(f"{path} already exists: choose another place, or pass --overwrite.")
+
+
+def cache_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("WHEATEDGE_CACHE") or home / "wheatedge")
+
+
+def check_picture(
+    path: Path, overwrite: bool, suffixes: tuple[str, ...] = (".png", ".jpg", ".jpeg")
+) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise WheatedgeError(f"{path} must end in {' or '.join(suffixes)}.")
+    refuse_existing(path, overwrite)

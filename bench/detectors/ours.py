@@ -22,6 +22,7 @@ def enter(dataset: Dataset, folder: Path, minutes: float, size: int, pretrained:
     with (folder / "metrics.csv").open(newline="") as file:
         epochs = list(csv.DictReader(file))
     with Detector(weights) as detector:
+        detector.scale = detector.info.source_scale  # No search, as the peer has none.
         return Standing(
             name=PRESET,
             start="ImageNet backbone" if pretrained else "random",

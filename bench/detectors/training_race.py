@@ -20,6 +20,7 @@ from wheatedge.bench.machine import describe_machine, name_machine
 from wheatedge.data.dataset import Dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import replacing, write_text
+from wheatedge.training.machine import fastest_precision
 from wheatedge.training.settings import Settings
 
 
@@ -31,7 +32,7 @@ def race(
     chosen: Sequence[str] = (),
     peer_start: Path | None = None,
 ) -> dict[str, Any]:
-    """Run the `chosen` entrants, or all that are installed, with their runs and results in `out`."""
+    """Run the `chosen` entrants, or all that are installed, keeping their runs in `out`."""
     Settings(size=size, minutes=minutes)
     entries: dict[str, Callable[..., Standing]] = {
         "tenth": partial(ours.enter, minutes=minutes / 10, pretrained=True),
@@ -47,14 +48,17 @@ def race(
         raise WheatedgeError(f"{out} is not empty: choose another --out.")
 
     machine, standings = describe_machine(), []
-    result = {"hardware": name_machine(machine, bool(machine["gpu"])), "size": size}
+    hardware = name_machine(machine, bool(machine["gpu"]))
+    result: dict[str, Any] = {"hardware": hardware, "size": size}
+    # Ultralytics has mixed precision on a GPU only.
+    result["our_precision"] = fastest_precision()
     for name in dict.fromkeys(chosen or entries):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _print_to_stderr) as pool:
             standings.append(pool.submit(entries[name], dataset, out / name, size=size).result())
         # After each entrant, since a race is long enough to be interrupted.
         result["standings"] = [asdict(standing) for standing in standings]
         write_text(out / "race.json", json.dumps(result, indent=2))
-        _plot(standings, result["hardware"], out / "race.png")
+        _plot(standings, hardware, out / "race.png")
     return result
 
 
@@ -65,7 +69,13 @@ def _print_to_stderr() -> None:
 def table(result: dict[str, Any]) -> Table:
     splits = list(result["standings"][0]["scores"])
     titles = [f"{split} AP50 / ADA / count error" for split in splits]
-    rows = Table("model", "start", "minutes", *titles, caption=result["hardware"])
+    rows = Table(
+        "model",
+        "start",
+        "minutes",
+        *titles,
+        caption="{hardware}; ours in {our_precision}".format(**result),
+    )
     for standing in result["standings"]:
         cells = [
             "{ap50:.3f} / {ada:.3f} / {count_mae:.2f}".format(**standing["scores"][split])

@@ -60,11 +60,13 @@ def enter(
     def snapshot(trainer: Any) -> None:
         now = (time.monotonic() - began) / 60
         if trainer.stop or now >= minutes * (len(snapshots) + 1) / _SNAPSHOTS:
-            snapshots[shutil.copy(trainer.last, folder / f"epoch{trainer.epoch}.pt")] = now
+            snapshots[Path(shutil.copy(trainer.last, folder / f"epoch{trainer.epoch}.pt"))] = now
 
     model.add_callback("on_model_save", snapshot)
     # Small batches without accumulation learn fastest on a CPU. All its time goes on training.
-    batch = {} if torch.cuda.is_available() else {"batch": 8, "nbs": 8}
+    # The optimiser is the one that it picks for a short run, which it cannot tell from `time`.
+    on_cpu = {"batch": 8, "nbs": 8, "optimizer": "AdamW", "lr0": 0.002}
+    on_cpu |= {"momentum": 0.9, "warmup_bias_lr": 0.0}
     model.train(
         data=description,
         time=minutes / 60,
@@ -74,7 +76,7 @@ def enter(
         val=False,
         plots=False,
         project=folder.resolve(),
-        **batch,
+        **({} if torch.cuda.is_available() else on_cpu),
     )
 
     validation = dataset.split("val").samples

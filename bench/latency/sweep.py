@@ -16,6 +16,7 @@ import onnx
 from wheatedge.bench.latency.case import Case, Timing
 from wheatedge.bench.latency.subjects import closed_shape
 from wheatedge.bench.machine import describe_machine, name_machine
+from wheatedge.bundled import locate
 from wheatedge.data.images import image_size
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.build import LARGEST_BATCH, build_engine
@@ -37,6 +38,7 @@ METHOD = (
     "3 s; its nearest figure is GPU Compute Time, with CUDA graphs on and transfers off. Frame "
     "and photo times are wall times through the detector, copies included."
 )
+_ENGINES = (".engine", ".plan", ".trt")
 _LONGEST_SECONDS = 6 * 3600
 
 
@@ -78,7 +80,12 @@ def _check(models: Sequence[str | Path], sweep: Sweep, timing: Timing) -> None:
     check_choices(sweep.precisions, sweep.target)
     for model in models:
         if str(model) not in PRESETS:
-            require_file(Path(model), ".safetensors", ".onnx", ".engine", ".plan", ".trt")
+            require_file(locate(model), ".safetensors", ".onnx", *_ENGINES)
+    are_engines = all(Path(model).suffix.lower() in _ENGINES for model in models)
+    if are_engines and (sweep.sizes or sweep.precisions):
+        raise WheatedgeError(
+            "An engine's size and precision are fixed: sweep its ONNX file instead."
+        )
     for name, values, most in (
         ("batch", sweep.batches, LARGEST_BATCH),
         ("size", sweep.sizes, MAX_SIZE),
@@ -98,7 +105,7 @@ def _cases(model: str, sweep: Sweep, folder: Path) -> Iterator[Case]:
     path, suffix = Path(model), Path(model).suffix.lower()
     if suffix == ".onnx" and METADATA_KEY not in metadata_of(proto := read_proto(path)):
         yield from _foreign_cases(path, proto, sweep, folder)
-    elif suffix in (".engine", ".plan", ".trt"):
+    elif suffix in _ENGINES:
         is_ours = record_path(path).exists()
         yield from (Case(path.name, model, is_ours, batch) for batch in sweep.batches)
     elif model in PRESETS or sweep.sizes or sweep.precisions or sweep.target == "tensorrt":
@@ -115,7 +122,7 @@ def _cases(model: str, sweep: Sweep, folder: Path) -> Iterator[Case]:
                         build_engine(made, timed, max_batch=batch)
                     yield Case(path.name, str(timed), True, batch)
     else:
-        yield from (Case(path.name, model, True, batch) for batch in sweep.batches)
+        yield from (Case(path.name, str(locate(model)), True, batch) for batch in sweep.batches)
 
 
 def _foreign_cases(

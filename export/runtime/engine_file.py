@@ -22,7 +22,7 @@ class EngineRecord:
     info: ModelInfo
     probe: Probe
     source: str
-    """The name of the ONNX file."""
+    """The ONNX file's path from the engine's folder."""
     max_batch: int
     library: str
     """The TensorRT package and version that built it."""
@@ -62,7 +62,8 @@ class EngineRecord:
             raise self.stale(engine, f"was built for {self.gpu}, and this is {gpu}")
 
     def stale(self, engine: Path, reason: str) -> WheatedgeError:
-        command = ["wheatedge", "build", str(engine.parent / self.source), "--out", str(engine)]
+        source = (engine.parent / self.source).resolve()
+        command = ["wheatedge", "build", str(source), "--out", str(engine)]
         command += ["--max-batch", str(self.max_batch), "--overwrite"]
         return WheatedgeError(f"{engine} {reason}; rebuild it with: {shlex.join(command)}")
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from wheatedge.bundled import locate
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.export.runtime.base import Runtime
 
@@ -17,7 +18,7 @@ def require_file(path: Path, *suffixes: str) -> None:
 
 def open_runtime(path: str | Path, threads: int | None = None) -> Runtime:
     """`threads` bounds ONNX Runtime's; by default it takes every core that the process may use."""
-    path = Path(path)
+    path = locate(path)
     require_file(path, ".safetensors", ".onnx", ".engine")
     with explain_missing_extra():
         if path.suffix.lower() == ".onnx":

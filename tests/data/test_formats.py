@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.data import writers
 from tests.data.writers import BOXES, SPLITS, photo, write
@@ -221,3 +222,13 @@ def test_kaggles_table_does_not_call_most_of_a_folder_empty(real_data, tmp_path)
     dataset = load_dataset(tmp_path)
     assert len(dataset) == 60
     assert any("no label mentions, left out: 560" in note for note in dataset.notes)
+
+
+def test_images_of_an_unread_kaggle_table_are_not_called_empty(tmp_path):
+    for name in "abc":
+        Image.new("RGB", (64, 64), (ord(name), 0, 0)).save(tmp_path / f"{name}.png")
+    header, row = "image_id,bbox\n", '{},"[8, 8, 20, 20]"\n'
+    (tmp_path / "train.csv").write_text(header + row.format("a") + row.format("b"))
+    (tmp_path / "val.csv").write_text(header + row.format("c"))
+    samples = load_dataset(tmp_path / "train.csv").samples
+    assert sorted(sample.path.stem for sample in samples) == ["a", "b"]

@@ -115,7 +115,7 @@ def test_an_engine_from_elsewhere_names_the_command_that_rebuilds_it(fake_gpu, e
         engine.write_bytes(engine.read_bytes()[:-9])
     with pytest.raises(WheatedgeError) as caught:
         open_runtime(engine)
-    source = str(engine.parent / exported().name)
+    source = str(exported().resolve())
     wanted = ["wheatedge", "build", source, "--out", str(engine), "--max-batch", "2", "--overwrite"]
     assert shlex.split(str(caught.value).partition("rebuild it with: ")[2]) == wanted
 

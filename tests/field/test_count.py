@@ -231,3 +231,23 @@ def test_photos_counted_at_once_give_the_same_files_as_one_at_a_time(tmp_path, s
     runtime.lanes = 4
     count(tmp_path, detector=Detector(runtime), overwrite=True)
     assert rows(tmp_path, "detections.csv") == in_turn
+
+
+def test_after_failures_only_those_photos_are_counted_again(tmp_path, save_photo):
+    save_photo("a.png")
+    (tmp_path / "photos/b.png").touch()
+    count(tmp_path)
+    save_photo("b.png")
+    with pytest.raises(WheatedgeError, match="--overwrite"):
+        count(tmp_path)
+    summary = count(tmp_path, overwrite=True)
+    assert (summary.resumed, summary.counts) == (1, {"a.png": 15, "b.png": 15})
+
+
+def test_overwriting_keeps_corrected_labels_and_drops_old_pictures(tmp_path, save_photo):
+    save_photo("a.png")
+    count(tmp_path, labels="yolo", annotate=True)
+    next((tmp_path / "out/labels-yolo/labels").iterdir()).write_text("corrected")
+    count(tmp_path, labels="yolo", overwrite=True)
+    assert next((tmp_path / "out/labels-yolo-old-1/labels").iterdir()).read_text() == "corrected"
+    assert not list((tmp_path / "out/annotated").glob("*.jpg"))

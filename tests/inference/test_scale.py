@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from tests.inference.blobs import BLOB, SOIL, BlobRuntime, draw_blobs
-from wheatedge import Detector
+from wheatedge import Detector, load_dataset
+from wheatedge.data.images import read_image
 from wheatedge.inference.view import Pyramid
 
 
@@ -74,3 +75,12 @@ def test_a_model_of_very_small_objects_keeps_its_training_scale():
     runtime, (image, boxes) = BlobRuntime(), draw_blobs(256, 256, diameter=8, spacing=5)
     runtime.info = replace(runtime.info, object_size=4.5)
     assert find(image, runtime=runtime) == (len(boxes), 0.5, 1)
+
+
+@pytest.mark.parametrize("enlarged", [1, 3])
+def test_the_bundled_model_invents_no_field_in_bare_or_sparse_photos(real_data, enlarged):
+    samples = load_dataset(real_data / "gwhd").split("train").samples
+    detector = Detector()
+    for sample in sorted(samples, key=lambda sample: len(sample.labels))[:24:2]:
+        image = cv2.resize(read_image(sample.path), None, fx=enlarged, fy=enlarged)
+        assert len(detector(image)) <= len(sample.labels) + 12, sample.path.name

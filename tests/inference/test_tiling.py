@@ -9,7 +9,6 @@ from tests.inference.blobs import BlobRuntime, draw_blobs
 from wheatedge import Detections, Detector, WheatedgeError
 from wheatedge.inference.seams import join
 from wheatedge.inference.tiles import divide, whole
-from wheatedge.inference.view import PADDING
 
 
 def assert_finds_each_once(found, boxes, tolerance):
@@ -105,7 +104,7 @@ def test_a_frame_of_the_inputs_size_goes_through_once_and_uncopied():
 def test_padding_is_grey_at_the_right_and_bottom():
     runtime, (image, _) = BlobRuntime(), draw_blobs(100, 60, diameter=12)
     Detector(runtime, scale=1)(image)
-    expected = np.pad(image, ((0, 68), (0, 28), (0, 0)), constant_values=PADDING)
+    expected = np.pad(image, ((0, 68), (0, 28), (0, 0)), constant_values=114)
     assert np.array_equal(runtime.inputs[0][0], expected)
 
 

@@ -77,7 +77,7 @@ def wheatedge(device, *arguments):
 def test_from_a_git_url_it_counts_with_no_torch_numba_or_dali(device):
     installed = [path.name for path in device.glob("venv/lib/*/site-packages/*")]
     assert not [name for name in installed if name.startswith(("torch", "numba", "nvidia"))]
-    wheatedge(device, "count", "photos", "--model", exported(trained=True), "--out", "counts")
+    wheatedge(device, "count", "photos", "--out", "counts")
     assert "plot.jpg" in (device / "counts/counts.csv").read_text()
 
 

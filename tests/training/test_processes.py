@@ -52,6 +52,16 @@ def test_two_processes_train_and_score_as_one_does(tmp_path):
         assert shared[name] == pytest.approx(getattr(alone, name), abs=1e-4)
 
 
+def test_a_terminated_run_does_not_report_success(field, tmp_path):
+    options = f"--size 128 --epochs 1000 --no-pretrained --out {tmp_path}".split()
+    command = [sys.executable, "-m", "wheatedge", "train", field, *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("Loader("))
+        process.terminate()
+        assert "--resume" in process.stderr.read()
+    assert process.returncode == 143
+
+
 def test_missing_pretrained_weights_stop_the_run(field, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     done = python("-m", "wheatedge", "train", field, "--out", tmp_path / "run", **offline)

@@ -74,6 +74,13 @@ def test_a_finished_run_is_never_replaced_unasked(run, field):
     assert (run / "model.safetensors").read_bytes() == before
 
 
+def test_other_files_in_the_folder_are_never_replaced_unasked(field, tmp_path):
+    (tmp_path / "metrics.csv").write_text("the user's own")
+    with pytest.raises(WheatedgeError, match=r"metrics\.csv already exists"):
+        wheatedge.train(field, tmp_path, epochs=1, **SMALL)
+    assert (tmp_path / "metrics.csv").read_text() == "the user's own"
+
+
 def test_fine_tuning_keeps_what_it_knows_of_a_class_by_name(run):
     tuned, info = load_model(run / "model.safetensors")
     wider, _ = starting_model(str(run / "model.safetensors"), ("weed", *info.class_names))
@@ -132,7 +139,7 @@ def test_a_loss_that_turns_nan_keeps_the_good_model(field, tmp_path, monkeypatch
 
 
 def test_early_stopping_ends_a_run_that_does_not_improve(field, tmp_path):
-    options = {"learning_rate": 0, "validate_every": 1, "patience": 1}
+    options = {"learning_rate": 0, "patience": 1}
     wheatedge.train(field, tmp_path, epochs=50, **options, **SMALL)
     assert len(history(tmp_path)) < 10
 
@@ -141,6 +148,24 @@ def test_the_clock_ends_a_run_and_mixed_precision_trains(field, tmp_path):
     weights = wheatedge.train(field, tmp_path, minutes=0.01, precision="bf16-mixed", **SMALL)
     assert np.isfinite(float(history(tmp_path)[-1]["loss"]))
     assert load_model(weights)[1].trained
+
+
+def test_the_large_preset_trains_with_a_last_batch_of_one_small_image(field, tmp_path):
+    data = wheatedge.load_dataset(field)
+    few = replace(data, samples=(*data.split("train").samples[:3], data.split("val").samples[0]))
+    weights = wheatedge.train(few, tmp_path, "wh-detr-l", epochs=1, **SMALL)
+    assert float(history(tmp_path)[-1]["loss_denoising"]) > 0
+    assert load_model(weights)[0].architecture.decoder_layers == 6
+
+
+def test_a_val_split_without_boxes_is_refused(field, tmp_path):
+    data = wheatedge.load_dataset(field)
+    bare = data.split("val").samples[0]
+    bare = replace(bare, boxes_xyxy=bare.boxes_xyxy[:0], labels=bare.labels[:0])
+    with pytest.raises(WheatedgeError, match="val split has no boxes"):
+        wheatedge.train(
+            replace(data, samples=(*data.split("train").samples, bare)), tmp_path, **SMALL
+        )
 
 
 @pytest.mark.parametrize("protocol", ["wh-detr-paper", "bboxcut-paper"])

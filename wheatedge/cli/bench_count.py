@@ -10,7 +10,8 @@ from typing import Annotated
 
 import typer
 
-from wheatedge.cli.evaluate import AsJson, Data, Model
+from wheatedge.bundled import locate
+from wheatedge.cli.arguments import AsJson, Data, Model
 from wheatedge.errors import WheatedgeError
 
 
@@ -36,7 +37,7 @@ def count(
     shape = re.fullmatch(r"([1-9]\d?)x([1-9]\d?)", grid)
     if not shape:
         raise WheatedgeError(f"--grid must be columns and rows, such as 5x4, not {grid}.")
-    dataset = load_dataset(data)
+    dataset, model = load_dataset(data), locate(model)
     with redirect_stdout(sys.stderr):  # The peers chatter.
         laps = race(model, dataset, split, photos, (int(shape[1]), int(shape[2])), peer_weights)
     peaks = memory_by_photos(model, dataset.split(split).samples) if memory else {}

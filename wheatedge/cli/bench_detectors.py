@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from wheatedge.cli.evaluate import AsJson, Data
+from wheatedge.cli.arguments import AsJson, Data
 
 Seconds = Annotated[float, Option(min=0, help="How long to time for.")]
 
@@ -78,10 +78,10 @@ def trade_off(
     from wheatedge.bench.detectors import trade_off as bench
     from wheatedge.bench.machine import describe_machine, name_machine
     from wheatedge.data.load import load_dataset
-    from wheatedge.files import refuse_existing
+    from wheatedge.files import check_picture
 
     if plot:
-        refuse_existing(plot, overwrite)
+        check_picture(plot, overwrite)
     hardware = name_machine(describe_machine(), on_gpu=False)
     points = bench.trade_off(model, load_dataset(data), peer, seconds)
     if as_json:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-MODEL_HELP = "A .safetensors, .onnx or .engine file."
+from wheatedge import bundled
+from wheatedge.cli.arguments import MODEL_HELP
+
 Threshold = Annotated[
     float | None, typer.Option(help="The least score that counts. [default: the model's own]")
 ]
@@ -18,12 +20,12 @@ _FAILURES_SHOWN = 10
 
 def count(
     photos: Annotated[list[Path], typer.Argument(help="Photos, and folders to search for them.")],
-    model: Annotated[Path, typer.Option(help=MODEL_HELP)],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
+    model: Annotated[Path, typer.Option(help=MODEL_HELP)] = Path(bundled.NAME),
     threshold: Threshold = None,
     mm_per_pixel: Annotated[
         float | None,
-        typer.Option(help="A pixel's size at the heads' height: sets the scale, gives density."),
+        typer.Option(help="A pixel's size at the heads' height: gives density, hints at scale."),
     ] = None,
     plot_area: Annotated[
         float | None, typer.Option(help="The square metres in each photo: gives density.")
@@ -68,5 +70,6 @@ def count(
         typer.echo("\n".join([*summary.failures.values()][:_FAILURES_SHOWN]), err=True)
         raise WheatedgeError(
             f"{len(summary.failures):,} of {counted + len(summary.failures):,} photos could not "
-            f"be counted; {out / 'counts.csv'} gives each reason."
+            f"be counted; {out / 'counts.csv'} gives each reason, and repeating the "
+            "command with --overwrite counts only those again."
         )

@@ -22,15 +22,19 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(help="A new folder. [default: runs/demo-TIME]")
     ] = None,
+    pretrained: Annotated[bool, typer.Option(help="Start from an ImageNet backbone.")] = True,
 ) -> None:
     """Run the whole chain: augment, train, export, score, build, count and time."""
     from wheatedge.data.load import load_dataset
     from wheatedge.data.synthetic import write_synthetic_dataset
+    from wheatedge.loader.loader import has_dali
 
     def run(*words: object) -> None:
         arguments = list(map(str, words))
         typer.secho(f"\n$ wheatedge {shlex.join(arguments)}", bold=True)
-        context.find_root().command.main(arguments, "wheatedge", standalone_mode=False)
+        root = context.find_root().command
+        if status := root.main(arguments, "wheatedge", standalone_mode=False):
+            raise typer.Exit(status)
 
     out = out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     if out.exists():
@@ -43,9 +47,8 @@ def demo(
     onnx = out / "model.onnx"
 
     run("preview", data, "--out", out / "augmented.jpg")
-    has_dali = find_spec("nvidia") and find_spec("nvidia.dali")
-    loader = "loader=dali" if has_dali else "loader=thin"
-    run("train", data, "--minutes", minutes, "--set", loader, "--out", out / "train")
+    options = ["--set", "loader=dali"] * has_dali() + ["--no-pretrained"] * (not pretrained)
+    run("train", data, "--minutes", minutes, *options, "--out", out / "train")
     run("export", out / "train/model.safetensors", "--out", onnx)
     run("eval", onnx, data)
     if find_spec("tensorrt") or find_spec("tensorrt_rtx"):

@@ -6,15 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from wheatedge.cli.count import MODEL_HELP, Scale, Threshold
-from wheatedge.errors import WheatedgeError
+from wheatedge.cli.arguments import AsJson, Data, Model
+from wheatedge.cli.count import Scale, Threshold
+from wheatedge.files import check_picture
 
 if TYPE_CHECKING:
     from wheatedge.field.evaluation import Evaluation
 
-Model = Annotated[Path, typer.Argument(help=MODEL_HELP)]
-Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 _COLUMNS = {
     "images": ("images", "d"),
     "ap50": ("AP50", ".3f"),
@@ -51,10 +49,8 @@ def evaluate(
     from wheatedge.field import evaluation
     from wheatedge.inference.detector import Detector
 
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise WheatedgeError(f"--plot must name a .png, .svg or .pdf file, not {plot}.")
-    if plot and plot.exists() and not overwrite:
-        raise WheatedgeError(f"{plot} already exists: choose another --plot, or pass --overwrite.")
+    if plot:
+        check_picture(plot, overwrite, (".png", ".svg", ".pdf"))
     dataset = load_dataset(data)
     for note in dataset.notes:
         typer.echo(note, err=True)

@@ -7,7 +7,7 @@ import typer
 
 Source = Annotated[
     str,
-    typer.Argument(help="A .safetensors or .onnx file, or a preset's name for random weights."),
+    typer.Argument(help="A .safetensors or .onnx file, bundled, or a preset for random weights."),
 ]
 Size = Annotated[
     int | None,

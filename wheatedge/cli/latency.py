@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from wheatedge.cli.arguments import AsJson
 from wheatedge.cli.export import Overwrite, Target
 from wheatedge.errors import WheatedgeError
 
@@ -12,7 +13,6 @@ Out = Annotated[
     Path | None,
     typer.Option(help="Write JSON and an HTML page: a name ending in either, or a folder."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def latency(

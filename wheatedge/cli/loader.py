@@ -9,14 +9,12 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from wheatedge.errors import WheatedgeError
-from wheatedge.files import refuse_existing, replacing
+from wheatedge.cli.arguments import AsJson, Data
+from wheatedge.files import check_picture, replacing
 
-Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or its label file.")]
 Split = Annotated[str, Option(help="train, val or test.")]
 Images = Annotated[int, Option(min=1, help="Use at most this many images.")]
 Device = Annotated[str | None, Option(metavar="cpu|cuda", help="[default: cuda if there is one]")]
-AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the picture.")]
 
 
@@ -40,7 +38,7 @@ def preview(
     overwrite: Overwrite = False,
 ) -> None:
     """Save a sheet of augmented images with their boxes."""
-    _check_picture(out, overwrite)
+    check_picture(out, overwrite)
     from PIL import Image
 
     from wheatedge.augment.recipe import resolve_recipe
@@ -77,7 +75,7 @@ def loader(
 ) -> None:
     """Race the loader's full recipe against other libraries' loaders."""
     if chart:
-        _check_picture(chart, overwrite)
+        check_picture(chart, overwrite)
     dataset, on_gpu = _first_images(data, split, images), _on_gpu(device)
     from rich.console import Console
 
@@ -126,12 +124,6 @@ def loader_parts(
     typer.echo(name_machine(machine, on_gpu))
     for name, value in figures.items():
         typer.echo(f"{value:12,.2f}  {name.replace('_', ' ')}")
-
-
-def _check_picture(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() not in (".jpg", ".jpeg", ".png"):
-        raise WheatedgeError(f"{path} must end in .jpg or .png.")
-    refuse_existing(path, overwrite)
 
 
 def _first_images(data: Path, split: str, images: int) -> Any:

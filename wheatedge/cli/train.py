@@ -4,14 +4,16 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
+
+from wheatedge.cli.arguments import Data
 
 
 def train(
-    data: Annotated[Path, Argument(help="A labelled folder or a label file.")],
+    data: Data,
     out: Annotated[Path, Option(help="The run folder.")] = Path("runs/train"),
     model: Annotated[
-        str, Option(help="wh-detr-n, wh-detr-s, wh-detr-l, or a .safetensors file to fine-tune.")
+        str, Option(help="wh-detr-n, wh-detr-s, wh-detr-l, or bundled or a .safetensors to tune.")
     ] = "wh-detr-n",
     size: Annotated[int | None, Option(help="The input's side in pixels. [default: 512]")] = None,
     epochs: Annotated[int | None, Option(help="[default: 50, more for a small set]")] = None,

@@ -48,7 +48,7 @@ def count_photos(
         )
     out, options = Path(out), options or CountOptions()
     journal_path = out / JOURNAL_NAME
-    _protect(out, options, photos, overwrite or journal_path.exists())
+    _protect(out, options, photos, overwrite, is_resumed=journal_path.exists())
     out.mkdir(parents=True, exist_ok=True)
     try:
         with closing(Journal(journal_path, _settings(detector, options), overwrite)) as journal:
@@ -74,13 +74,20 @@ def count_photos(
             f"{journal_path} cannot be used ({error}): another count may be writing there, "
             "the disk may be full, or the file may be damaged and need deleting."
         ) from error
-    journal_path.unlink()
+    if overwrite:
+        counted = [photo for photo in photos if options.annotate and photo.name in counts]
+        _remove_other_pictures(out / "annotated", counted)
+    # A drive that dropped out fails every later photo, and the earlier counts are still good.
+    if not failures:
+        journal_path.unlink()
     return Summary(counts, failures, resumed)
 
 
-def _protect(out: Path, options: CountOptions, photos: list[Photo], may_replace: bool) -> None:
+def _protect(
+    out: Path, options: CountOptions, photos: list[Photo], overwrite: bool, is_resumed: bool
+) -> None:
     for name in ("counts.csv", "detections.csv", "report.html"):
-        refuse_existing(out / name, may_replace)
+        refuse_existing(out / name, overwrite)
     for name in ["annotated"] * options.annotate + [f"labels-{options.labels}"] * bool(
         options.labels
     ):
@@ -91,7 +98,16 @@ def _protect(out: Path, options: CountOptions, photos: list[Photo], may_replace:
             photo.path.resolve().is_relative_to(folder) for photo in photos
         ):
             raise WheatedgeError(f"{folder} holds files of yours: choose another --out.")
-        refuse_existing(folder, may_replace)
+        refuse_existing(folder, overwrite or is_resumed)
+
+
+def _remove_other_pictures(annotated: Path, counted: list[Photo]) -> None:
+    """An earlier run's boxes would pass for this one's."""
+    if (annotated / GENERATED_MARK).exists():
+        for picture in set(annotated.glob("*.jpg")) - {
+            annotated / f"{p.stem}.jpg" for p in counted
+        }:
+            picture.unlink()
 
 
 def _settings(detector: Detector, options: CountOptions) -> str:

@@ -1,5 +1,6 @@
 """Detections as a data set, to be corrected in a labelling tool and trained on."""
 
+import itertools
 import json
 import shutil
 import tempfile
@@ -19,7 +20,7 @@ _CREDIT = "Model-labelled by wheatedge"
 
 
 def write_labels(folder: Path, layout: str, results: Results, class_names: Sequence[str]) -> None:
-    """Replace `folder` with copies of the photos and their labels, in a layout of `WRITERS`."""
+    """Fill `folder` with copies of the photos and their labels, in a layout of `WRITERS`."""
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "fresh")
         (fresh / "images").mkdir(parents=True)
@@ -29,7 +30,9 @@ def write_labels(folder: Path, layout: str, results: Results, class_names: Seque
             shutil.copyfile(counted.photo.path, fresh / "images" / _file_name(counted))
         WRITERS[layout](fresh, results, class_names)
         if folder.exists():
-            folder.rename(Path(scratch, "old"))
+            # Set aside, never deleted: it may hold hours of corrections.
+            names = (folder.with_name(f"{folder.name}-old-{n}") for n in itertools.count(1))
+            folder.rename(next(name for name in names if not name.exists()))
         fresh.rename(folder)
 
 

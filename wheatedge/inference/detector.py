@@ -9,16 +9,18 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from wheatedge import bundled
 from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
+from wheatedge.export.runtime.onnx_runtime import usable_cores
 from wheatedge.inference.lanes import open_for
 from wheatedge.inference.scale import choose_view
 from wheatedge.inference.view import Pyramid, View
 
 LARGEST_SCALE = 8
-_DECODERS = min(4, max(1, (os.cpu_count() or 1) // 2))
+_DECODERS = min(4, max(1, usable_cores() // 2))
 """Enough to feed a GPU, and few enough that their photos fit a small board's memory."""
 
 
@@ -32,7 +34,7 @@ class Detector:
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | Runtime,
+        model: str | os.PathLike[str] | Runtime = bundled.NAME,
         threshold: float | None = None,
         scale: float | None = None,
         photos: int = 1,
@@ -41,7 +43,7 @@ class Detector:
             raise WheatedgeError(f"The scale must be above 0 and at most {LARGEST_SCALE}.")
         self.path: Path | None = None
         if isinstance(model, str | os.PathLike):
-            self.path = Path(model)
+            self.path = bundled.locate(model)
             model = open_for(photos, self.path)
         self.runtime: Runtime = model
         self.info = model.info

@@ -9,12 +9,16 @@ import numpy as np
 from wheatedge.detections import Detections
 from wheatedge.inference.tiles import Tile
 from wheatedge.inference.view import View
+from wheatedge.metrics.matching import box_iou
 
 _DOUBT = 4
 """Heads at the threshold that every sample is taken to hold, so that a few cannot look sure."""
 _EDGE_IN_HEADS = 0.05
 _FEWEST_TILES = 4
 _SIZE_ERROR = 0.02
+_AFAR = 0.6
+_KEPT_SHARE, _FEWEST_KEPT, _PLENTY_KEPT = 0.3, 2, 10
+"""On GWHD about two thirds of real heads are found again, and under a tenth of invented ones."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -44,6 +48,24 @@ def gather(view: View, most_tiles: int = 14) -> Evidence:
         return Evidence(view, 0, 1, 0)
     size = math.exp(np.sort(np.concatenate(log_sizes))[heads // 2])
     return Evidence(view, heads, size, margin / max(1 - info.threshold, 1e-6) / (heads + _DOUBT))
+
+
+def holds_up(view: View) -> bool:
+    """Whether the view's heads are still there when they are shown smaller.
+
+    Enlarged several times, grains, leaves and even soil give confident boxes of the usual size.
+    Those are elsewhere at another scale, while real heads stay where they are.
+    """
+    heads = kept = 0
+    for tile in _spread(view.tiles, _FEWEST_TILES):
+        if not len(found := _whole_heads(view, tile)):
+            continue
+        again = view.look_from_afar(tile, _AFAR).above(view.info.threshold)
+        heads += len(found)
+        kept += int((box_iou(found.boxes_xyxy, again.boxes_xyxy) > 0.5).any(axis=1).sum())
+        if kept >= max(_PLENTY_KEPT, _KEPT_SHARE * heads):
+            break
+    return kept >= max(_FEWEST_KEPT, _KEPT_SHARE * heads)
 
 
 def _agree(log_sizes_by_tile: list[np.ndarray]) -> bool:

@@ -10,12 +10,12 @@ from functools import cache
 from typing import NamedTuple
 
 from wheatedge.export.runtime.base import Runtime
-from wheatedge.inference.evidence import Evidence, gather
+from wheatedge.inference.evidence import Evidence, gather, holds_up
 from wheatedge.inference.view import Pyramid, View
 from wheatedge.model_info import ModelInfo
 
 _SURE = 0.12
-"""A confidence that leaves and soil do not reach at any scale."""
+"""A confidence that leaves and soil do not reach, unless they are much enlarged."""
 _FEW_HEADS = 4
 _SMALLEST_HEAD, _LARGEST_HEAD = 12, 600
 """The range of the search, in a photo's own pixels."""
@@ -48,7 +48,11 @@ def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) 
     guesses = _guesses(info, photo, expected_scale)
     first = gather(view_at(guesses[0].scale))
     smallest, largest = guesses[0].sizes
-    if first.confidence >= _SURE and smallest <= first.size <= largest:
+    # Seen no larger than a training image, a photo is not much enlarged, and is spared the test.
+    usual_side = max(info.input_size, max(info.source_size) * info.source_scale)
+    is_usual = long_side * first.view.scale <= usual_side + 1
+    is_sure = first.confidence >= _SURE and (is_usual or holds_up(first.view))
+    if is_sure and smallest <= first.size <= largest:
         return first.view
     # A camera's frames are often empty, and must not each pay for a search.
     if first.heads < _FEW_HEADS and long_side == info.input_size and first.view.scale == 1:
@@ -56,12 +60,14 @@ def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) 
 
     largest_head = max(_SMALLEST_HEAD, min(_LARGEST_HEAD, long_side / 4))
     limits = info.object_size / largest_head, info.object_size / _SMALLEST_HEAD
-    start = first if first.confidence >= _SURE else _surest_octave(view_at, first, limits)
-    if start.confidence < _SURE or start.heads < _FEW_HEADS:
+    start = first if is_sure else _surest_octave(view_at, first.view.scale, limits)
+    if start is None or start.heads < _FEW_HEADS:
         return first.view
     scale = _settle(view_at, start.view.scale, limits)
     nearest = min(guesses, key=lambda guess: _distance(guess, scale))
     found = gather(view_at(nearest.scale if _distance(nearest, scale) <= 1 else scale))
+    if found.view.scale > start.view.scale and not holds_up(found.view):
+        return start.view
     is_shrunk = found.view.scale < first.view.scale
     is_held = is_shrunk and found.confidence < guesses[0].hold * first.confidence
     return first.view if is_held else found.view
@@ -92,12 +98,13 @@ def _distance(guess: Guess, scale: float) -> float:
 
 
 def _surest_octave(
-    view_at: Callable[[float], View], first: Evidence, limits: tuple[float, float]
-) -> Evidence:
-    lowest, highest = (math.log2(limit / first.view.scale) for limit in limits)
+    view_at: Callable[[float], View], scale: float, limits: tuple[float, float]
+) -> Evidence | None:
+    lowest, highest = (math.log2(limit / scale) for limit in limits)
     octaves = [each for each in range(math.ceil(lowest), math.floor(highest) + 1) if each]
-    glances = [gather(view_at(first.view.scale * 2.0**each), _GLANCE_TILES) for each in octaves]
-    return max([first, *glances], key=lambda evidence: evidence.confidence)
+    glances = [gather(view_at(scale * 2.0**each), _GLANCE_TILES) for each in octaves]
+    glances.sort(key=lambda glance: -glance.confidence)
+    return next((g for g in glances if g.confidence >= _SURE and holds_up(g.view)), None)
 
 
 def _settle(view_at: Callable[[float], View], scale: float, limits: tuple[float, float]) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 
 from wheatedge.detections import Detections
 from wheatedge.inference.tiles import Tile
+from wheatedge.metrics.matching import box_iou
 
 _SAME_HEAD_IOU = 0.4
 _SLACK = 0.25
@@ -58,8 +59,7 @@ def _twins(
             theirs, their_parts = _parts_inside(boxes, starts[other : other + 2], shared[other])
             if not (len(ours) and len(theirs)):
                 continue
-            common = _areas(_cut_to(our_parts[:, None], their_parts))
-            iou = common / (_areas(our_parts)[:, None] + _areas(their_parts) - common)
+            iou = box_iou(our_parts, their_parts)
             # Scores weigh in, or a head could pair with a faint echo and leave its twin free.
             affinity = np.where(iou > _SAME_HEAD_IOU, iou, 0) * scores[ours, None] * scores[theirs]
             choice, rows = affinity.argmax(axis=1), np.arange(len(ours))

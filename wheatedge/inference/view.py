@@ -10,9 +10,9 @@ from wheatedge.detections import Detections
 from wheatedge.export.runtime.base import RawOutputs, Runtime
 from wheatedge.inference.seams import join
 from wheatedge.inference.tiles import Tile, divide, whole
+from wheatedge.kernels.records import PAD
 from wheatedge.model_info import ModelInfo
 
-PADDING = 114
 _OVERLAP_IN_HEADS = 2.5
 _FULL_SHARE = 0.6
 """Queries also go to leaves and doubles, so heads are lost well before every query is a head."""
@@ -57,6 +57,17 @@ class View:
             self._found[tile] = self._locate(outputs, tile)
         return self._found[tile]
 
+    def look_from_afar(self, tile: Tile, factor: float) -> Detections:
+        """As `look`, with the tile shown smaller by `factor`."""
+        left, top, right, bottom = tile.window
+        part = View(
+            self._runtime, Pyramid(self._pixels[top:bottom, left:right]), factor * self.zoom
+        )
+        found = part.detect(threshold=0)
+        return Detections(
+            found.boxes_xyxy + np.array([left, top] * 2, np.float32), found.scores, found.labels
+        )
+
     def detect(self, threshold: float) -> Detections:
         """Every head that scores at least `threshold`, best first, in the photo's own pixels."""
         tiles = [part for tile in self.tiles for part in self._split_while_full(tile)]
@@ -96,7 +107,7 @@ class View:
         side = self.info.input_size
         if (width, height) != (side, side):
             pixels = cv2.copyMakeBorder(
-                pixels, 0, side - height, 0, side - width, cv2.BORDER_CONSTANT, value=[PADDING] * 3
+                pixels, 0, side - height, 0, side - width, cv2.BORDER_CONSTANT, value=[PAD] * 3
             )
         return np.ascontiguousarray(pixels)[None]
 

@@ -32,6 +32,10 @@ PATHS = ("auto", "dali", "thin")
 _MOST_THREADS = 16
 
 
+def has_dali() -> bool:
+    return bool(find_spec("nvidia") and find_spec("nvidia.dali"))
+
+
 class Loader:
     """Iterates over augmented `Batch`es. Each pass is a new epoch and holds every sample once.
 
@@ -116,7 +120,7 @@ class Loader:
         if self._wanted_path != "auto":
             return self._wanted_path
         on_gpu = self._backend.gpu is not None
-        return "dali" if on_gpu and find_spec("nvidia") and find_spec("nvidia.dali") else "thin"
+        return "dali" if on_gpu and has_dali() else "thin"
 
     def __repr__(self) -> str:
         processor = "the CPU" if self._backend.gpu is None else f"GPU {self._backend.gpu}"

@@ -11,6 +11,8 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from wheatedge.files import cache_folder
+
 _V1_LIMIT = "memory.limit_in_bytes"
 
 
@@ -25,11 +27,6 @@ def usable_ram(root: Path = Path("/")) -> int:
                 with suppress(OSError, ValueError):  # No such file, or "max".
                     limits.append(int(file.read_text()))
     return min(limits)
-
-
-def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("WHEATEDGE_CACHE") or home / "wheatedge")
 
 
 def disk_room(name: str) -> int:

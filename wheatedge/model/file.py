@@ -7,6 +7,7 @@ import safetensors
 import safetensors.torch
 import torch
 
+from wheatedge.bundled import locate
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import replacing
 from wheatedge.model.architecture import PRESETS, Architecture, check_size
@@ -21,8 +22,9 @@ def save_model(model: WHDETR, info: ModelInfo, path: Path) -> None:
         temporary.write_bytes(safetensors.torch.save(weights, {METADATA_KEY: info.to_json()}))
 
 
-def load_model(path: Path) -> tuple[WHDETR, ModelInfo]:
+def load_model(name: str | Path) -> tuple[WHDETR, ModelInfo]:
     """The model in eval mode, on the CPU."""
+    path = locate(name, ".safetensors")
     if not path.is_file():
         raise WheatedgeError(f"There is no model file at {path}.")
     try:

@@ -6,7 +6,9 @@ import platform
 
 import lightning
 import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 
+from wheatedge.errors import WheatedgeError
 from wheatedge.training.checkpoint import SafeCheckpointIO
 from wheatedge.training.settings import Settings
 
@@ -35,6 +37,9 @@ def is_first_process() -> bool:
 def make_trainer(settings: Settings, callbacks: list[lightning.Callback]) -> lightning.Trainer:
     processes = int(os.environ.get("WORLD_SIZE", 1))
     on_this_host = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if 0 < torch.cuda.device_count() < on_this_host:
+        raise WheatedgeError(f"There are fewer GPUs here than the {on_this_host} processes.")
+    environment = TorchElasticEnvironment() if processes > 1 else LightningEnvironment()
     precision = fastest_precision() if settings.precision == "auto" else settings.precision
     return lightning.Trainer(
         accelerator="cuda" if torch.cuda.is_available() else "cpu",
@@ -45,7 +50,8 @@ def make_trainer(settings: Settings, callbacks: list[lightning.Callback]) -> lig
         accumulate_grad_batches=settings.accumulate,
         max_epochs=-1,  # The supervisor stops the run.
         callbacks=callbacks,
-        plugins=[SafeCheckpointIO()],
+        # Named, or Lightning would take any SLURM job for a distributed run.
+        plugins=[SafeCheckpointIO(), environment],
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,

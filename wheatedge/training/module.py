@@ -12,6 +12,7 @@ from torch import Tensor
 from wheatedge.errors import WheatedgeError
 from wheatedge.loader.batch import Batch
 from wheatedge.loader.loader import Loader
+from wheatedge.model.architecture import SIZE_MULTIPLE
 from wheatedge.model.network import WHDETR
 from wheatedge.model.selection import P3_STRIDE
 from wheatedge.training.average import WeightAverage
@@ -34,7 +35,7 @@ class Learner(lightning.LightningModule):
 
     def __init__(self, model: WHDETR, job: Job) -> None:
         super().__init__()
-        self.model = model.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = model.train().to(memory_format=torch.channels_last)
         self.job, self.state = job, RunState()
         self._density = boxes_per_pixel(job.training, job.info)
         self._saved_average: dict[str, Tensor] | None = None
@@ -51,7 +52,7 @@ class Learner(lightning.LightningModule):
         self.loader = Loader(
             self.job.training,
             split=None,
-            size=settings.crop_size(0),
+            size=self.crop_size(),
             scale=self.job.info.source_scale,
             batch_size=settings.batch_size,
             recipe=self.job.recipe,
@@ -65,6 +66,11 @@ class Learner(lightning.LightningModule):
             world_size=self.trainer.world_size,
         )
         return _Epochs(self.loader, self)
+
+    def crop_size(self) -> int:
+        # Batch norm needs more than one cell of the top level, even from a batch of one image.
+        top_stride = P3_STRIDE << (self.model.architecture.levels - 1)
+        return max(self.job.settings.crop_size(self.state.progress), top_stride + SIZE_MULTIPLE)
 
     def transfer_batch_to_device(self, batch: Batch, *_: Any, **__: Any) -> Batch:
         return batch  # The loader made it there.
@@ -135,7 +141,6 @@ class _Epochs:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Batch]:
-        state = self._learner.state
-        self._loader.size = self._learner.job.settings.crop_size(state.progress)
-        self._loader.seek(state.epochs)
+        self._loader.size = self._learner.crop_size()
+        self._loader.seek(self._learner.state.epochs)
         yield from self._loader

@@ -65,7 +65,7 @@ def worst_images(best: Validation, samples: Sequence[Sample], path: Path) -> Non
 
     sheet = Image.new("RGB", (_WORST_COLUMNS * _TILE, _WORST_ROWS * (_TILE + _CAPTION)))
     for index, (file, *kinds) in enumerate(judged[: _WORST_COLUMNS * _WORST_ROWS]):
-        image = read_image(file)
+        image: np.ndarray = read_image(file)
         scale = _TILE / max(image.shape)
         image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         for boxes, colour in zip(kinds, (_HIT, _FALSE, _MISSED), strict=True):

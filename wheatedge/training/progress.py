@@ -24,7 +24,7 @@ class ProgressDisplay(lightning.Callback):
         self._bar.console.print(repr(self._learner.loader))
         self._bar.start()
 
-    def on_train_batch_end(self, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, *_: Any) -> None:
         state = self._learner.state
         self._bar.update(
             self._task, completed=state.progress, description=f"epoch {state.epochs + 1}"

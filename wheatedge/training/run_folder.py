@@ -5,6 +5,7 @@ import json
 import platform
 import shutil
 import zlib
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +24,16 @@ from wheatedge.training.job import Job
 from wheatedge.training.validation import Validation
 
 _VERSIONED = ("torch", "lightning", "timm", "numba", "numpy")
+_WRITTEN = (
+    "model.safetensors",
+    "settings.json",
+    "metrics.csv",
+    "validation.json",
+    "tensorboard",
+    "curves.png",
+    "precision_recall.png",
+    "worst.jpg",
+)
 _SCORE_COLUMNS = ("ap50", "ap", "ada", "count_mae", "threshold")
 
 
@@ -37,19 +48,27 @@ class RunFolder:
     def check_usable(self, resume: bool, overwrite: bool) -> None:
         if resume and overwrite:
             raise WheatedgeError("Give --resume or --overwrite, not both.")
-        if resume and not self._settings.exists():
-            raise WheatedgeError(f"{self.path} holds no run to resume.")
-        if resume and json.loads(self._settings.read_bytes())["finished"]:
-            raise WheatedgeError(f"The run in {self.path} is finished: fine-tune {self.model}.")
-        if not resume and not overwrite and self.checkpoint.exists():
-            raise WheatedgeError(
-                f"{self.path} holds an unfinished run: --resume or --overwrite it."
-            )
-        refuse_existing(self.model, resume or overwrite)
+        if resume:
+            if self._saved()["finished"]:
+                raise WheatedgeError(f"The run in {self.path} is finished: fine-tune {self.model}.")
+        elif not overwrite:
+            if self.checkpoint.exists():
+                raise WheatedgeError(
+                    f"{self.path} holds an unfinished run: --resume or --overwrite it."
+                )
+            for name in _WRITTEN:
+                refuse_existing(self.path / name, overwrite)
+
+    def _saved(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError, TypeError):
+            saved = json.loads(self._settings.read_bytes())
+            if "finished" in saved:
+                return saved
+        raise WheatedgeError(f"{self.path} holds no run to resume.")
 
     def check_same(self, job: Job) -> None:
         """A run goes on only as it began."""
-        saved, given = json.loads(self._settings.read_bytes()), _decisions(job)
+        saved, given = self._saved(), _decisions(job)
         for part, now in json.loads(json.dumps(given)).items():
             for name in now:
                 if now[name] != saved[part].get(name):

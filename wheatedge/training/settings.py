@@ -46,7 +46,7 @@ class Settings(Options):
     """About how many noised copies of true boxes each image must restore."""
 
     validate_every: int | None = whole(None, 1, 10**6)
-    """In epochs. None keeps validation to a small share of the time."""
+    """In epochs. None keeps it to a small share of the time, or is 1 where patience counts."""
     patience: int | None = whole(None, 1, 10**6)
     """Stop after this many validations without a better model."""
 
@@ -87,7 +87,6 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
         "backbone_rate": 1.0,
         "weight_decay": 1e-4,
         "schedule": "plateau",
-        "validate_every": 1,
         "patience": 10,
     },
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from wheatedge import bundled
 from wheatedge.augment.recipe import Recipe
 from wheatedge.data.dataset import Dataset
 from wheatedge.errors import WheatedgeError
@@ -22,11 +23,11 @@ def starting_model(source: str, class_names: tuple[str, ...]) -> tuple[WHDETR, M
     """A preset's network, or a file's with its description. Classes new to it start afresh."""
     if source in PRESETS:
         return WHDETR(PRESETS[source], len(class_names)), None
-    if Path(source).suffix.lower() != ".safetensors":
+    if source != bundled.NAME and Path(source).suffix.lower() != ".safetensors":
         raise WheatedgeError(
-            f"--model must be a .safetensors file or one of {', '.join(PRESETS)}, not {source!r}."
+            f"--model must be {', '.join(PRESETS)}, bundled or a .safetensors, not {source!r}."
         )
-    tuned, info = load_model(Path(source))
+    tuned, info = load_model(source)
     model = WHDETR(tuned.architecture, len(class_names))
     weights, fresh = tuned.state_dict(), model.state_dict()
     # Tools name the one class in many ways, and it is still the same class.

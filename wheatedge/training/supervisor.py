@@ -1,5 +1,7 @@
 """What happens between steps: pacing, averaging, validation, checkpoints and stopping."""
 
+import statistics
+from collections import deque
 from typing import Any
 
 import lightning
@@ -21,6 +23,7 @@ class Supervisor(lightning.Callback):
         self._learner, self._folder, self._clock = learner, folder, clock
         self._settings = learner.job.settings
         self._validation_seconds: float | None = None
+        self._seconds_a_pixel = deque[float](maxlen=21)
 
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
         self._clock.add(self._learner.state.seconds)
@@ -39,16 +42,16 @@ class Supervisor(lightning.Callback):
 
     def on_train_batch_end(
         self, trainer: lightning.Trainer, _: Any, outputs: Any, batch: Any, *__: Any
-    ) -> None:  # type: ignore[override]
+    ) -> None:
         state, settings = self._learner.state, self._settings
         state.batches += 1
         self._losses.append(outputs["parts"])
         self._learner.average.update(state.batches)
         now = self._clock()
         if settings.minutes:
-            reserve = self._reserve((now - self._step_began_at) / (batch.images.numel() / 3))
+            self._seconds_a_pixel.append((now - self._step_began_at) / (batch.images.numel() / 3))
             progress = advance_by_clock(
-                state.progress, now - self._paced_at, now, settings.minutes, reserve
+                state.progress, now - self._paced_at, now, settings.minutes, self._reserve()
             )
             state.progress, self._paced_at = trainer.strategy.broadcast(progress), now
         else:
@@ -56,14 +59,15 @@ class Supervisor(lightning.Callback):
         trainer.should_stop = state.progress >= 1
         self._stepped_at = self._clock()
 
-    def _reserve(self, seconds_a_pixel: float) -> float:
+    def _reserve(self) -> float:
         """The time to keep back for the last validation."""
         if self._validation_seconds is not None:
             return self._validation_seconds
         job = self._learner.job
         width, height = job.info.source_size
         pixels = len(job.validation) * width * height * job.info.source_scale**2
-        return _INFERENCE_SHARE * seconds_a_pixel * pixels + _PLOT_SECONDS
+        # A median, or one slow step could end the run early.
+        return _INFERENCE_SHARE * statistics.median(self._seconds_a_pixel) * pixels + _PLOT_SECONDS
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, _: Any) -> None:
         state, now = self._learner.state, self._clock()

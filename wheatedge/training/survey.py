@@ -16,7 +16,7 @@ _SURVEYED_IMAGES = 200
 # Objects that would shrink below the first size are kept at the second, and seen in tiles.
 _SMALLEST_OBJECT, _TILED_OBJECT = 12.0, 36.0
 _DEFAULT_EPOCHS, _FEWEST_DEFAULT_BATCHES = 50, 2000
-_TRAINED_IMAGES_TO_ONE_VALIDATED = 60
+_TRAINED_IMAGES_TO_ONE_VALIDATED, _FEWEST_VALIDATIONS = 60, 3
 
 
 def describe(training: Dataset, architecture: Architecture, size: int) -> ModelInfo:
@@ -54,8 +54,11 @@ def fitted_to(settings: Settings, training: Dataset, validation: Dataset) -> Set
         batches = math.ceil(len(training) / settings.batch_size)
         epochs = max(_DEFAULT_EPOCHS, math.ceil(_FEWEST_DEFAULT_BATCHES / batches))
         settings = settings.changed(epochs=epochs)
+    if not settings.validate_every and (settings.patience or settings.schedule == "plateau"):
+        settings = settings.changed(validate_every=1)
     if not settings.validate_every:
         # Writing the plots costs about as much as 20 more images.
         every = _TRAINED_IMAGES_TO_ONE_VALIDATED * min(len(validation) + 20, len(training) / 6 + 20)
-        settings = settings.changed(validate_every=math.ceil(every / len(training)))
+        every = min(every / len(training), (settings.epochs or math.inf) / _FEWEST_VALIDATIONS)
+        settings = settings.changed(validate_every=math.ceil(every))
     return settings

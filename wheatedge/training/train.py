@@ -1,6 +1,7 @@
 """`wheatedge.train`: from labelled images to a run folder with a model in it."""
 
 import logging
+import signal
 import warnings
 from pathlib import Path
 from typing import Any
@@ -71,10 +72,16 @@ def train(
             warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
             trainer.fit(learner, ckpt_path=checkpoint)
         finished = True
+    except SystemExit as stop:  # How Lightning ends on Ctrl-C and on SIGTERM.
+        console.print("To go on from the last checkpoint, repeat the command with --resume.")
+        # Its status after SIGTERM is that of success.
+        raise SystemExit(stop.code or 128 + signal.SIGTERM) from stop
+    except torch.OutOfMemoryError as error:
+        raise WheatedgeError(
+            "The GPU ran out of memory: lower --batch-size, and raise --accumulate to match."
+        ) from error
     finally:
         folder.close(finished)
-        if trainer.interrupted and folder.checkpoint.exists():
-            console.print("To go on from the last checkpoint, repeat the command with --resume.")
     return folder.model
 
 
@@ -93,6 +100,8 @@ def _prepare(dataset: Dataset, start: str, options: dict[str, Any]) -> tuple[WHD
     pretrained: bool = options.pop("pretrained", True)
     recipe: Recipe = resolve_recipe(options.pop("recipe", "quick"), options.pop("augment", ()))
     training, validation = dataset.split("train"), dataset.split("val")
+    if not any(len(sample.labels) for sample in validation.samples):
+        raise WheatedgeError("The val split has no boxes to choose a model by: add some to it.")
     torch.manual_seed(Settings().changed(**options).seed)
     network, tuned = starting_model(start, dataset.class_names)
     if tuned is not None:

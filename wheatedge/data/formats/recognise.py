@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wheatedge.data.folders import DataFolder, fold, split_named, without_split
 from wheatedge.data.formats.coco import holds_coco, read_coco
 from wheatedge.data.formats.rows import holds_labels
-from wheatedge.data.formats.table import read_tables
+from wheatedge.data.formats.table import TABLE_SUFFIXES, read_tables
 from wheatedge.data.formats.voc import holds_voc, read_voc
 from wheatedge.data.formats.yolo import labelled_images, read_yolo_config, read_yolo_folders
 from wheatedge.data.formats.yolo_config import holds_config
@@ -25,7 +25,7 @@ class _Format(NamedTuple):
 
 # Where a folder holds several at one depth, the earlier wins: tables alone know the domains.
 _WHOLE_SET_FORMATS = (
-    _Format((".csv", ".tsv"), holds_labels, read_tables),
+    _Format(TABLE_SUFFIXES, holds_labels, read_tables),
     _Format((".yaml", ".yml"), holds_config, read_yolo_config),
     _Format((".json",), holds_coco, read_coco),
 )

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wheatedge.data.folders import DataFolder, split_named
-from wheatedge.data.formats.rows import Row, read_rows
+from wheatedge.data.formats.rows import Row, holds_labels, read_rows
 from wheatedge.data.formats.text import bad_line, quote
 from wheatedge.data.listing import DEFAULT_CLASS, Entry, Listing, boxes_array
 from wheatedge.data.problems import Problems
 
+TABLE_SUFFIXES = (".csv", ".tsv")
 _NO_BOX = frozenset({"", "no_box", "no box", "nobox"})
 _BRACKETS_AND_COMMAS = str.maketrans("[](),", "     ")
 _Images = Iterator[tuple[int, Row, NDArray[np.float32]]]
@@ -34,7 +35,9 @@ def read_tables(files: list[Path], folder: DataFolder, problems: Problems) -> Li
         if len(entries) == before:
             problems.add("unread_labels", f"{file} has no rows")
     # An image that was not found may be an unlisted one, its id spoilt by a spreadsheet.
-    if box_a_row and all(entry.path for entry in entries):
+    # Nor is one empty if another table, which was not asked for, may hold its boxes.
+    others = (file for file in folder.files(*TABLE_SUFFIXES) if file not in files)
+    if box_a_row and all(entry.path for entry in entries) and not any(map(holds_labels, others)):
         entries += _empty_images(entries, folder, problems)
     return Listing("Kaggle 2020" if box_a_row else "GWHD 2021", entries, (DEFAULT_CLASS,), problems)
 

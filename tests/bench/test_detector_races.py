@@ -1,0 +1,48 @@
+import json
+
+import pytest
+
+from wheatedge.bench.detectors import networks, trade_off, training_race
+from wheatedge.data.load import load_dataset
+from wheatedge.data.synthetic import draw_field, write_synthetic_dataset
+from wheatedge.errors import WheatedgeError
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    return load_dataset(
+        write_synthetic_dataset(tmp_path_factory.mktemp("race") / "d", 8, 3, 2, 128)
+    )
+
+
+def test_entrants_are_scored_alike_and_their_start_is_named(dataset, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "no weights"))
+    result = training_race.race(dataset, tmp_path / "race", 0.02, 128, ["random", "yolo11n"])
+    starts = {standing["name"]: standing["start"] for standing in result["standings"]}
+    assert starts == {"wh-detr-n": "random", "YOLO11n": "random"}
+    for standing in result["standings"]:
+        assert {split: s["images"] for split, s in standing["scores"].items()} == {
+            "val": 3,
+            "test": 2,
+        }
+        assert standing["curve"]
+    assert len(json.loads((tmp_path / "race/race.json").read_text())["standings"]) == 2
+    assert training_race.table(result).row_count == 2
+    with pytest.raises(WheatedgeError, match="not empty"):
+        training_race.race(dataset, tmp_path / "race", 0.02, 128)
+
+
+def test_networks_are_run_turn_about():
+    order = []
+    entrants = {name: lambda _, name=name: order.append(name) for name in "ab"}
+    assert list(networks.median_ms(entrants, draw_field(32, 1, 0)[0][None], seconds=0)) == [
+        "a",
+        "b",
+    ]
+    assert order == ["a", "b"] * 6
+
+
+def test_the_trade_off_is_drawn(tmp_path):
+    trade_off.plot([{"name": "a$b$.pt", "p50_ms": 3, "ap50": 0.5}], "a CPU", tmp_path / "plot.png")
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,13 @@
+"""The trained model that ships with the package, named `bundled` wherever a model is taken."""
+
+import os
+from pathlib import Path
+
+NAME = "bundled"
+
+
+def locate(model: str | os.PathLike[str], suffix: str = ".onnx") -> Path:
+    """The file that `model` names. The bundled one comes as `.onnx` and as `.safetensors`."""
+    if os.fspath(model) == NAME:
+        return Path(__file__).with_name(f"model{suffix}")
+    return Path(model)

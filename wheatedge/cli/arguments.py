@@ -1,0 +1,11 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+MODEL_HELP = "A .safetensors, .onnx or .engine file, or bundled."
+Model = Annotated[Path, typer.Argument(help=MODEL_HELP)]
+Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
