@@ -132,7 +132,7 @@ def test_a_resumed_run_ends_with_an_unbroken_ones_weights(field, tmp_path, monke
 
 
 def test_a_loss_that_turns_nan_keeps_the_good_model(field, tmp_path, monkeypatch):
-    after_steps(monkeypatch, 3, lambda parts: parts._replace(box=parts.box * torch.nan))
+    after_steps(monkeypatch, 3, lambda parts: parts._replace(score=parts.score * torch.nan))
     with pytest.raises(WheatedgeError, match="NaN"):
         wheatedge.train(field, tmp_path, epochs=50, validate_every=1, batch_size=1, **SMALL)
     assert all(each.isfinite().all() for each in load_file(tmp_path / "model.safetensors").values())
