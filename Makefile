@@ -46,12 +46,20 @@ tree:
 	@ln -s $(CURDIR)/tests $(CURDIR)/pyproject.toml $(TREE)/
 
 # The recipe of the model that ships in the package; docs/bundled.md describes it.
-bundled: setup
-	$(BIN)/wheatedge train "$(DATA)" --minutes 10 --out runs/bundled-first
-	$(BIN)/wheatedge train "$(DATA)" --model runs/bundled-first/model.safetensors $(BUNDLED_TUNING) \
-		--out runs/bundled
-	cp runs/bundled/model.safetensors wheatedge/bundled/
-	$(BIN)/wheatedge export runs/bundled/model.safetensors --out wheatedge/bundled/model.onnx --overwrite
+bundled: runs/bundled-second/model.safetensors
+	cp $< wheatedge/bundled/
+	$(BIN)/wheatedge export $< --out wheatedge/bundled/model.onnx --overwrite
+
+TRAIN = $(BIN)/wheatedge train "$(or $(DATA),$(error Name the labelled folder with DATA=))" --out $(@D)
+.DELETE_ON_ERROR:
+
+runs/bundled-first/model.safetensors: | setup
+	$(TRAIN) --overwrite --minutes 10
+
+runs/bundled-second/model.safetensors: runs/bundled-first/model.safetensors
+	$(TRAIN) --overwrite --model $< --epochs 54 --learning-rate 0.001 --seed 1 \
+		--set crop=0.625,0.625 --set validate_every=18 \
+		--augment rescale=0.7,1.4 --augment p_mosaic=0.25 --augment p_shadow=0.15
 
 # For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.
 GPU_PYTHON_VERSION ?= 3.12

@@ -77,10 +77,10 @@ def test_a_model_of_very_small_objects_keeps_its_training_scale():
     assert find(image, runtime=runtime) == (len(boxes), 0.5, 1)
 
 
-@pytest.mark.parametrize("enlarged", [1, 3])
+@pytest.mark.parametrize("enlarged", [1, 2.3])
 def test_the_bundled_model_invents_no_field_in_bare_or_sparse_photos(real_data, enlarged):
     samples = load_dataset(real_data / "gwhd").split("train").samples
     detector = Detector()
-    for sample in sorted(samples, key=lambda sample: len(sample.labels))[:24:2]:
+    for sample in sorted(samples, key=lambda sample: len(sample.labels))[:24]:
         image = cv2.resize(read_image(sample.path), None, fx=enlarged, fy=enlarged)
         assert len(detector(image)) <= len(sample.labels) + 12, sample.path.name

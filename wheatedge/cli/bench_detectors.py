@@ -1,6 +1,8 @@
 """`wheatedge bench train`, `bench networks` and `bench trade-off`."""
 
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -53,7 +55,8 @@ def networks(
     from wheatedge.bench.machine import describe_machine, name_machine
 
     hardware = name_machine(describe_machine(), on_gpu=False)
-    races = [race(name, seconds) for name in preset or PAIRS]
+    with redirect_stdout(sys.stderr):  # The peers chatter.
+        races = [race(name, seconds) for name in preset or PAIRS]
     if as_json:
         typer.echo(json.dumps({"hardware": hardware, "races": races}, indent=2))
         return
@@ -83,7 +86,8 @@ def trade_off(
     if plot:
         check_picture(plot, overwrite)
     hardware = name_machine(describe_machine(), on_gpu=False)
-    points = bench.trade_off(model, load_dataset(data), peer, seconds)
+    with redirect_stdout(sys.stderr):
+        points = bench.trade_off(model, load_dataset(data), peer, seconds)
     if as_json:
         typer.echo(json.dumps({"hardware": hardware, "points": points}, indent=2))
     else:

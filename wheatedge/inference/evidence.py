@@ -17,7 +17,7 @@ _EDGE_IN_HEADS = 0.05
 _FEWEST_TILES = 4
 _SIZE_ERROR = 0.02
 _AFAR = 0.6
-_KEPT_SHARE, _FEWEST_KEPT, _PLENTY_KEPT = 0.3, 2, 10
+_KEPT_SHARE, _FEWEST_KEPT, _PLENTY_KEPT = 0.3, 4, 10
 """On GWHD about two thirds of real heads are found again, and under a tenth of invented ones."""
 _GOLDEN = (math.sqrt(5) - 1) / 2
 

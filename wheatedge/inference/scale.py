@@ -19,6 +19,7 @@ _SURE = 0.12
 _FEW_HEADS = 4
 _SMALLEST_HEAD, _LARGEST_HEAD = 12, 600
 """The range of the search, in a photo's own pixels."""
+_MOST_BLIND_SCALE = 1.1
 _GLANCE_TILES = 2
 _MOST_STEPS = 4
 _AIM = 1.06
@@ -60,7 +61,10 @@ def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) 
 
     largest_head = max(_SMALLEST_HEAD, min(_LARGEST_HEAD, long_side / 4))
     limits = info.object_size / largest_head, info.object_size / _SMALLEST_HEAD
-    start = first if is_sure else _surest_octave(view_at, first.view.scale, limits)
+    # A large photo is often soft already. Enlarged, its blurs look like heads at every scale.
+    is_large = long_side > max(info.source_size)
+    blind_limits = limits[0], min(limits[1], _MOST_BLIND_SCALE) if is_large else limits[1]
+    start = first if is_sure else _surest_octave(view_at, first.view.scale, blind_limits)
     if start is None or start.heads < _FEW_HEADS:
         return first.view
     scale = _settle(view_at, start.view.scale, limits)
@@ -82,7 +86,9 @@ def _guesses(info: ModelInfo, photo: Pyramid, expected_scale: float | None) -> l
     )
     if (short, long) == (source_short, source_long):
         return [_likely(info.source_scale)]
-    same_ground_resolution = Guess(info.source_scale, sizes=(0.95, 1.2), reach=1.2, hold=0)
+    # More ground holds more sizes of head, and one scale must serve the smallest too.
+    ground_scale = info.source_scale * (_AIM if long > source_long else 1)
+    same_ground_resolution = Guess(ground_scale, sizes=(0.95, 1.2), reach=1.2, hold=0)
     if long == info.input_size:
         return [_likely(1), same_ground_resolution]
     as_copy = info.source_scale * source_long / long
@@ -100,7 +106,7 @@ def _distance(guess: Guess, scale: float) -> float:
 def _surest_octave(
     view_at: Callable[[float], View], scale: float, limits: tuple[float, float]
 ) -> Evidence | None:
-    lowest, highest = (math.log2(limit / scale) for limit in limits)
+    lowest, highest = (math.log2(limit * _AIM / scale) for limit in limits)
     octaves = [each for each in range(math.ceil(lowest), math.floor(highest) + 1) if each]
     glances = [gather(view_at(scale * 2.0**each), _GLANCE_TILES) for each in octaves]
     glances.sort(key=lambda glance: -glance.confidence)
