@@ -22,6 +22,9 @@ setup: .venv/installed .venv/kernels-fresh
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip
+	@# torch pins its CUDA libraries. Resolved with DALI's, pip goes back to an older torch instead.
+	$(BIN)/pip install --quiet torch torchvision
 	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
 	@# Peers bring opencv-python, which overwrites the headless build and needs a desktop's libGL.
 	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless

@@ -97,6 +97,6 @@ def _plot(standings: list[Standing], hardware: str, path: Path) -> None:
             )
         axes.set(ylabel=f"val {field.upper()}", xlabel=f"minutes on {hardware}", xlim=(0, None))
         axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
     with replacing(path) as temporary:
         figure.savefig(temporary)
