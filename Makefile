@@ -103,7 +103,7 @@ ifneq ($(filter loader,$(STEPS)),)
 endif
 ifneq ($(filter latency,$(STEPS)),)
 	$(WHEATEDGE) doctor
-	$(IN_TREE) sh -c 'if $(GPU_PYTHON) -c "import tensorrt, pycuda"; then $(GPU_PYTHON) -m wheatedge \
+	$(IN_TREE) sh -c 'if $(GPU_PYTHON) -c "import tensorrt, pycuda" 2>/dev/null; then $(GPU_PYTHON) -m wheatedge \
 		bench latency bundled wh-detr-l --target tensorrt --precisions fp16,int8 --overwrite \
 		--out "$(RESULTS)"; else echo "No engine is timed without tensorrt and pycuda."; fi'
 endif
