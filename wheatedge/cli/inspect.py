@@ -1,18 +1,18 @@
 """`wheatedge inspect`: what a data set holds, and what is wrong with it."""
 
 import json
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from wheatedge.cli.arguments import Data
 from wheatedge.cli.progress import progress_bar
 
 _CASES_SHOWN = 5
 
 
 def inspect(
-    data: Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")],
+    data: Data,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with every case.")] = False,
     decode: Annotated[
         bool, typer.Option("--decode", help="Decode every image, to find damage inside it too.")
