@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 TREE := build/import-tree
 
-EXTRAS := train,peers,dev
+EXTRAS := train,baselines,peers,dev
 ifeq ($(shell uname -sm),Linux x86_64)
 EXTRAS := $(EXTRAS),dali,tensorrt-rtx
 # `tensorrt` is of no use without a driver, and pycuda is compiled against the CUDA toolkit.
@@ -66,7 +66,7 @@ runs/bundled-second/model.safetensors: runs/bundled-first/model.safetensors
 
 # For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.
 GPU_PYTHON_VERSION ?= 3.12
-GPU_WHEELS := faster-coco-eval simplejpeg ultralytics kornia kornia-rs
+GPU_WHEELS := faster-coco-eval pycocotools simplejpeg ultralytics kornia kornia-rs
 gpu-wheels: setup
 	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest build/wheels \
 		--python-version $(GPU_PYTHON_VERSION) $(GPU_WHEELS)

@@ -7,10 +7,14 @@ import warnings
 from typing import Any
 
 import numba.cuda
+import numpy
 from numpy import float32, int32, int64, uint32
 
 from wheatedge.kernels import pixel
 from wheatedge.kernels.records import NOISE_CHANNEL_GAP, ONE, PAD
+
+# NumPy 2.5 dropped this name, which numba-cuda still overloads when it first compiles.
+vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
 
 cuda: Any = numba.cuda
 _kernel = cuda.jit(cache=True, fastmath=True)

@@ -2,13 +2,18 @@
 
 import json
 
+import cv2
+import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import wheatedge
 from wheatedge.bundled import locate
 from wheatedge.cli.main import app
+from wheatedge.data.images import read_image
 from wheatedge.data.synthetic import write_synthetic_dataset
+from wheatedge.model.activation import heat_map
 from wheatedge.model.file import load_model
 
 
@@ -25,12 +30,12 @@ def test_its_two_files_are_small_and_describe_one_model():
 
 
 def test_it_counts_real_wheat_alike_in_torch_and_onnx(real_data):
-    onnx, torch = (
+    onnx, in_torch = (
         json.loads(run("eval", model, real_data / "gwhd", "--split", "val", "--json"))
         for model in ("bundled", locate("bundled", ".safetensors"))
     )
     assert onnx["ap50"] > 0.83
-    assert onnx["ap50"] == pytest.approx(torch["ap50"], abs=0.002)
+    assert onnx["ap50"] == pytest.approx(in_torch["ap50"], abs=0.002)
 
 
 def test_it_is_exported_and_built_by_name(tmp_path):
@@ -47,3 +52,31 @@ def test_it_is_fine_tuned_by_name(tmp_path):
     tuned = load_model(tmp_path / "run/model.safetensors")[0]
     start = load_model("bundled")[0]
     assert 0 < (tuned.dense.score.weight - start.dense.score.weight).abs().max() < 0.01
+
+
+def test_its_heat_lies_on_the_heads(real_data):
+    sample = wheatedge.load_dataset(real_data / "gwhd").split("test").samples[0]
+    network, info = load_model("bundled")
+    image = cv2.resize(
+        read_image(sample.path), (info.input_size,) * 2, interpolation=cv2.INTER_AREA
+    )
+    heat = heat_map(network, torch.from_numpy(image), info.threshold).numpy()
+    on_heads = np.zeros(heat.shape, bool)
+    for left, top, right, bottom in (sample.boxes_xyxy * info.source_scale / 8).round().astype(int):
+        on_heads[top:bottom, left:right] = True
+    assert heat[on_heads].mean() > 3 * heat[~on_heads].mean()
+
+
+def test_eval_draws_its_confusion_matrix_and_heat_maps(tmp_path):
+    data = write_synthetic_dataset(tmp_path / "data", 1, 1, 2)
+    run(
+        "eval",
+        "bundled",
+        data,
+        "--confusion",
+        tmp_path / "c.svg",
+        "--heat-maps",
+        tmp_path / "h.jpg",
+    )
+    assert "background" in (tmp_path / "c.svg").read_text()
+    assert read_image(tmp_path / "h.jpg").shape == (896, 896, 3)

@@ -16,6 +16,7 @@ _MODULE_OF = {
     "WheatedgeError": "wheatedge.errors",
     "bboxcut": "wheatedge.augment.bboxcut",
     "load_dataset": "wheatedge.data.load",
+    "run_study": "wheatedge.studies.run",
     "train": "wheatedge.training.train",
 }
 __all__ = sorted(_MODULE_OF)

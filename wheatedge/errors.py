@@ -15,6 +15,7 @@ _EXTRA_OF_MODULE = {
     "timm": "train",
     "torch": "train",
     "torchvision": "train",
+    "transformers": "baselines",
     "nvidia": "dali",
     "cuda": "pycuda",
     "pycuda": "pycuda",

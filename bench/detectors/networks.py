@@ -1,6 +1,5 @@
 """Our networks and their peers as FP32 ONNX, timed turn about in one ONNX Runtime."""
 
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -18,12 +17,12 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.onnx_runtime import open_session
 from wheatedge.export.source import load_source
 from wheatedge.export.trace import OPSET
+from wheatedge.timing import median_ms
 
 Frame = np.ndarray
 """uint8 RGB (1, size, size, 3), from which every entrant must reach boxes."""
 Entrant = Callable[[Frame], object]
 PAIRS = {"wh-detr-n": ("yolo11n", 512), "wh-detr-l": ("rtdetr-l", 1024)}
-_FEWEST_ROUNDS = 5
 
 
 def peer(source: Path | str, size: int, threshold: float = 0.25, nms_iou: float = 0.5) -> Entrant:
@@ -57,22 +56,12 @@ def peer(source: Path | str, size: int, threshold: float = 0.25, nms_iou: float 
     return run
 
 
-def median_ms(entrants: dict[str, Entrant], frame: Frame, seconds: float) -> dict[str, float]:
-    """Rounds of one run each, so that a slow spell of the machine falls on all alike."""
+def time_entrants(entrants: dict[str, Entrant], frame: Frame, seconds: float) -> dict[str, float]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # After NMS, torch's spinning workers would slow the next entrant.
-    rounds: list[list[float]] = []
-    end = time.perf_counter() + seconds
-    while len(rounds) <= _FEWEST_ROUNDS or time.perf_counter() < end:
-        rounds.append([_milliseconds(partial(run, frame)) for run in entrants.values()])
+    times = median_ms({name: partial(run, frame) for name, run in entrants.items()}, seconds)
     torch.set_num_threads(threads)
-    return dict(zip(entrants, np.median(rounds[1:], 0).tolist(), strict=True))
-
-
-def _milliseconds(run: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    run()
-    return 1000 * (time.perf_counter() - start)
+    return times
 
 
 def race(preset: str, seconds: float) -> dict[str, Any]:
@@ -81,5 +70,5 @@ def race(preset: str, seconds: float) -> dict[str, Any]:
         raise WheatedgeError(f"Only {' and '.join(PAIRS)} have a peer to race, not {preset}.")
     name, size = PAIRS[preset]
     entrants = {preset: load_source(preset, size).model.open().run, name: peer(name, size)}
-    times = median_ms(entrants, draw_field(size, 45, seed=0)[0][None], seconds)
+    times = time_entrants(entrants, draw_field(size, 45, seed=0)[0][None], seconds)
     return {"size": size, "p50_ms": times, "ratio": times[name] / times[preset]}

@@ -8,7 +8,7 @@ import cv2
 from matplotlib.figure import Figure
 
 from wheatedge.bench.detectors import yolo
-from wheatedge.bench.detectors.networks import Entrant, median_ms, peer
+from wheatedge.bench.detectors.networks import Entrant, peer, time_entrants
 from wheatedge.data.dataset import Dataset
 from wheatedge.data.images import read_image
 from wheatedge.export.trace import trace
@@ -40,7 +40,7 @@ def trade_off(
 
     typical = sorted(samples, key=lambda sample: len(sample.labels))[len(samples) // 2]
     frame = cv2.resize(read_image(typical.path), (size, size), interpolation=cv2.INTER_AREA)
-    times = median_ms(entrants, frame[None], seconds)
+    times = time_entrants(entrants, frame[None], seconds)
     return [{"name": name, "ap50": ap50[name], "p50_ms": times[name]} for name in entrants]
 
 

@@ -33,7 +33,7 @@ def open_runtime(path: str | Path, threads: int | None = None) -> Runtime:
         import torch
 
         from wheatedge.export.runtime.torch_runtime import TorchRuntime
-        from wheatedge.model.file import load_model
+        from wheatedge.model.file import load_network
 
-        model, info = load_model(path)
+        model, info = load_network(path)
         return TorchRuntime(model.to("cuda" if torch.cuda.is_available() else "cpu"), info)

@@ -1,10 +1,13 @@
 """A torch model, run on the device that holds it."""
 
+import copy
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from wheatedge.export.runtime.base import RawOutputs, check_images
+from wheatedge.model.build import Network
 from wheatedge.model.deploy import deployable
 from wheatedge.model.network import WHDETR
 from wheatedge.model_info import ModelInfo
@@ -15,10 +18,12 @@ class TorchRuntime:
 
     lanes = 1
 
-    def __init__(self, model: WHDETR, info: ModelInfo) -> None:
+    def __init__(self, model: Network, info: ModelInfo) -> None:
         self.info = info
         self.device = next(model.parameters()).device
-        self._network = deployable(model)
+        self._network = (
+            deployable(model) if isinstance(model, WHDETR) else copy.deepcopy(model).eval()
+        )
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         check_images(images, self.info)

@@ -10,7 +10,7 @@ import torch
 from scipy.ndimage import map_coordinates
 from torch import nn
 from torch.nn import functional
-from torchvision.ops import box_iou
+from torchvision.ops import FeaturePyramidNetwork, box_iou
 
 from wheatedge.data.synthetic import draw_field
 from wheatedge.errors import WheatedgeError
@@ -19,7 +19,8 @@ from wheatedge.model.backbone import Backbone
 from wheatedge.model.blocks import ConvNorm, GSConv
 from wheatedge.model.boxes import to_xyxy
 from wheatedge.model.narrowing import narrow
-from wheatedge.model.neck import GSBiFPN
+from wheatedge.model.neck import FPN, BiFPN, GSBiFPN
+from wheatedge.model.network import WHDETR
 from wheatedge.model.rivalry import rival_overlaps
 from wheatedge.model.sampling import DeformableAttention
 from wheatedge.model.selection import Guesses
@@ -146,3 +147,33 @@ def test_narrowing_loses_nothing_where_channels_repeat():
     narrow(layers, 0.5, images)
     assert layers[1][0].weight.shape == (16, 1, 3, 3)
     torch.testing.assert_close(layers(images), expected, atol=0.02, rtol=0.02)
+
+
+def test_the_fpn_is_torchvisions():
+    ours, theirs = FPN(8, levels=3), FeaturePyramidNetwork([8] * 3, 8)
+    theirs.inner_blocks, theirs.layer_blocks = nn.ModuleList([nn.Identity()] * 3), ours.eval().convs
+    levels = [torch.randn(1, 8, 16 >> level, 24 >> level) for level in range(3)]
+    torch.testing.assert_close(ours(levels), list(theirs(dict(enumerate(levels))).values()))
+
+
+def test_the_bifpn_is_wired_as_efficientdets():
+    fusion = BiFPN(8, levels=3).eval()
+    c3, c4, c5 = (torch.randn(1, 8, 16 >> level, 16 >> level) for level in range(3))
+    up, down = nn.Upsample(scale_factor=2), nn.MaxPool2d(2)
+    middle = fusion.downwards[0][1]((c4 + up(c5)) / 2)
+    p3 = fusion.downwards[1][1]((c3 + up(middle)) / 2)
+    p4 = fusion.upwards[0][1]((c4 + middle + down(p3)) / 3)
+    p5 = fusion.upwards[1][1]((c5 + down(p4)) / 2)
+    torch.testing.assert_close(fusion([c3, c4, c5]), [p3, p4, p5], atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("preset", ["wh-detr-n", "wh-detr-l"])
+@pytest.mark.parametrize(
+    ("gsconv", "parts"),
+    [("nowhere", ""), ("neck", "neck"), ("head", "head"), ("everywhere", "backbone neck head")],
+)
+def test_gsconv_stands_only_where_it_is_asked_for(preset, gsconv, parts):
+    model = WHDETR(PRESETS[preset].changed(gsconv=gsconv), classes=1)
+    places = [name for name, layer in model.named_modules() if isinstance(layer, GSConv)]
+    head = {"dense": "head", "projections": "head"}
+    assert {head.get(top := name.split(".")[0], top) for name in places} == set(parts.split())

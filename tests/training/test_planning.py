@@ -1,10 +1,10 @@
+import math
 from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 import wheatedge
-from wheatedge.model.architecture import PRESETS
 from wheatedge.training.schedule import RunState, advance_by_clock, rate_factor
 from wheatedge.training.settings import Settings
 from wheatedge.training.survey import describe, fitted_to
@@ -42,16 +42,17 @@ def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
     data = wheatedge.load_dataset(field).split("train")
     Image.new("RGB", (4000, 3000)).save(tmp_path / "large.jpg")
     large = replace(data, samples=(replace(data.samples[0], path=tmp_path / "large.jpg"),))
-    assert describe(data, PRESETS["wh-detr-n"], 256).source_scale == 2
-    assert describe(large, PRESETS["wh-detr-n"], 256).source_scale == 1
+    assert describe(data, {}, 256).source_scale == 2
+    assert describe(large, {}, 256).source_scale == 1
 
 
+@pytest.mark.parametrize("gpu", [False, True])
 @pytest.mark.parametrize("images", [30, 5000])
-def test_the_default_length_suits_small_and_large_sets(images, field):
+def test_the_default_length_suits_small_and_large_sets(images, gpu, field):
     data = wheatedge.load_dataset(field)
     training = replace(data, samples=data.samples[:1] * images)
     settings = fitted_to(
-        Settings(), training, replace(data, samples=data.samples[:1] * (images // 5))
+        Settings(), training, replace(data, samples=data.samples[:1] * (images // 5)), gpu
     )
     assert settings.epochs * images / settings.batch_size >= 2000
-    assert settings.epochs / settings.validate_every >= 3
+    assert math.ceil(settings.epochs / settings.validate_every) >= 3

@@ -14,8 +14,8 @@ from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.inference.evaluate import predict
 from wheatedge.model.file import load_model
-from wheatedge.training import module
-from wheatedge.training.start import starting_model
+from wheatedge.training import step
+from wheatedge.training.start import tuned_model
 
 SMALL = {"size": 128, "pretrained": False, "quiet": True}
 
@@ -27,9 +27,9 @@ def history(folder):
 
 def after_steps(monkeypatch, steps, fault):
     """Let `fault` change each loss from this step on."""
-    real, calls = module.losses, iter(range(10**6))
+    real, calls = step.losses, iter(range(10**6))
     monkeypatch.setattr(
-        module, "losses", lambda *args: real(*args) if next(calls) < steps else fault(real(*args))
+        step, "losses", lambda *args: real(*args) if next(calls) < steps else fault(real(*args))
     )
 
 
@@ -83,7 +83,7 @@ def test_other_files_in_the_folder_are_never_replaced_unasked(field, tmp_path):
 
 def test_fine_tuning_keeps_what_it_knows_of_a_class_by_name(run):
     tuned, info = load_model(run / "model.safetensors")
-    wider, _ = starting_model(str(run / "model.safetensors"), ("weed", *info.class_names))
+    wider, _ = tuned_model(str(run / "model.safetensors"), ("weed", *info.class_names))
     assert torch.equal(wider.dense.score.weight[1], tuned.dense.score.weight[0])
     assert torch.equal(wider.neck.laterals[0][0].weight, tuned.neck.laterals[0][0].weight)
 

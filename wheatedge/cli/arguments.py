@@ -9,3 +9,10 @@ MODEL_HELP = "A .safetensors, .onnx or .engine file, or bundled."
 Model = Annotated[Path, typer.Argument(help=MODEL_HELP)]
 Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Weights = Annotated[
+    str | None,
+    typer.Option(help="coco, imagenet or random. [default: imagenet for WH-DETR, else coco]"),
+]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", help="field=value, for any other training setting.")
+]

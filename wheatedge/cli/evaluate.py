@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from wheatedge.bundled import locate
 from wheatedge.cli.arguments import AsJson, Data, Model
 from wheatedge.cli.count import Scale, Threshold
+from wheatedge.errors import WheatedgeError
 from wheatedge.files import check_picture
 
 if TYPE_CHECKING:
@@ -40,8 +42,15 @@ def evaluate(
     plot: Annotated[
         Path | None, typer.Option(help="Plot true against counted heads in a PNG, SVG or PDF file.")
     ] = None,
+    confusion: Annotated[
+        Path | None, typer.Option(help="Plot the confusion matrix in a PNG, SVG or PDF file.")
+    ] = None,
+    heat_maps: Annotated[
+        Path | None,
+        typer.Option(help="Draw activation heat maps in a PNG or JPEG file."),
+    ] = None,
     as_json: AsJson = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the plot.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the pictures.")] = False,
 ) -> None:
     """Score a model's boxes and counts against labels, overall and by domain."""
     from wheatedge.cli.progress import progress_bar
@@ -49,8 +58,16 @@ def evaluate(
     from wheatedge.field import evaluation
     from wheatedge.inference.detector import Detector
 
-    if plot:
-        check_picture(plot, overwrite, (".png", ".svg", ".pdf"))
+    pictures = [path.resolve() for path in (plot, confusion, heat_maps) if path]
+    if len(set(pictures)) < len(pictures):
+        raise WheatedgeError("Give each picture a file of its own.")
+    for path in filter(None, (plot, confusion)):
+        check_picture(path, overwrite, (".png", ".svg", ".pdf"))
+    if heat_maps:
+        check_picture(heat_maps, overwrite)
+        if locate(model, ".safetensors").suffix.lower() != ".safetensors":
+            raise WheatedgeError("Heat maps need gradients: give the model's .safetensors file.")
+        from wheatedge.field.heat_maps import draw_heat_maps
     dataset = load_dataset(data)
     for note in dataset.notes:
         typer.echo(note, err=True)
@@ -70,6 +87,10 @@ def evaluate(
         typer.echo(_table(result))
     if plot:
         evaluation.plot_counts(result, plot)
+    if confusion:
+        evaluation.plot_confusion(result, confusion)
+    if heat_maps:
+        draw_heat_maps(model, chosen.samples, result.threshold, heat_maps)
 
 
 def _table(result: "Evaluation") -> str:

@@ -17,6 +17,7 @@ from wheatedge.cli import (
     inspect,
     latency,
     loader,
+    study,
     train,
 )
 from wheatedge.errors import WheatedgeError, explain_missing_extra
@@ -36,6 +37,7 @@ app.command()(download.download)
 app.command()(loader.preview)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
+app.command()(study.study)
 app.command()(count.count)
 app.command()(export.export)
 app.command()(export.build)

@@ -6,14 +6,18 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from wheatedge.cli.arguments import Data
+from wheatedge.cli.arguments import Changes, Data, Weights
 
 
 def train(
     data: Data,
     out: Annotated[Path, Option(help="The run folder.")] = Path("runs/train"),
     model: Annotated[
-        str, Option(help="wh-detr-n, wh-detr-s, wh-detr-l, or bundled or a .safetensors to tune.")
+        str,
+        Option(
+            help="wh-detr-n, wh-detr-s or wh-detr-l; faster-rcnn, fcos, detr or rt-detr; "
+            "or bundled or a .safetensors to tune."
+        ),
     ] = "wh-detr-n",
     size: Annotated[int | None, Option(help="The input's side in pixels. [default: 512]")] = None,
     epochs: Annotated[int | None, Option(help="[default: 50, more for a small set]")] = None,
@@ -23,13 +27,13 @@ def train(
     accumulate: Annotated[int | None, Option(help="Batches to one optimiser step.")] = None,
     patience: Annotated[int | None, Option(help="Stop after this many worse validations.")] = None,
     seed: int | None = None,
-    pretrained: Annotated[bool | None, Option(help="Start from an ImageNet backbone.")] = None,
+    weights: Weights = None,
+    pretrained: Annotated[bool | None, Option(help="--no-pretrained is --weights random.")] = None,
+    network: Annotated[list[str] | None, Option(help="field=value, to change the preset.")] = None,
     recipe: Annotated[str | None, Option(help="An augmentation recipe, or a TOML file.")] = None,
     augment: Annotated[list[str] | None, Option(help="field=value, to change the recipe.")] = None,
     protocol: Annotated[str | None, Option(help="wh-detr-paper or bboxcut-paper.")] = None,
-    changes: Annotated[
-        list[str] | None, Option("--set", help="field=value, for any other training setting.")
-    ] = None,
+    changes: Changes = None,
     resume: Annotated[bool, Option("--resume", help="Go on with an interrupted run.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
@@ -51,6 +55,8 @@ def train(
         "accumulate": accumulate,
         "patience": patience,
         "seed": seed,
+        "weights": weights,
+        "network": network,
         "pretrained": pretrained,
         "recipe": recipe,
         "augment": augment,

@@ -11,6 +11,7 @@ from wheatedge.data.dataset import Dataset
 from wheatedge.files import replacing
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.evaluate import in_model_classes, predict
+from wheatedge.metrics.confusion import confusion_matrix
 from wheatedge.metrics.scores import Scores, score, score_by_domain
 
 
@@ -21,6 +22,8 @@ class Evaluation:
     by_domain: dict[str, Scores]
     true_and_counted: dict[str, list[tuple[int, int]]]
     """Each image's two counts, by domain."""
+    class_names: tuple[str, ...]
+    confusion: np.ndarray
 
     def as_json(self) -> dict[str, Any]:
         by_domain = {domain: asdict(scores) for domain, scores in self.by_domain.items()}
@@ -38,7 +41,9 @@ def evaluate(
     pairs: dict[str, list[tuple[int, int]]] = {domain: [] for domain in by_domain}
     for detections, sample in zip(found, samples, strict=True):
         pairs[sample.domain].append((len(sample.labels), len(detections.above(threshold))))
-    return Evaluation(threshold, score(found, samples, threshold), by_domain, pairs)
+    names, overall = detector.info.class_names, score(found, samples, threshold)
+    confusion = confusion_matrix([each.above(threshold) for each in found], samples, len(names))
+    return Evaluation(threshold, overall, by_domain, pairs, names, confusion)
 
 
 def plot_counts(evaluation: Evaluation, path: Path) -> None:
@@ -68,5 +73,28 @@ def plot_counts(evaluation: Evaluation, path: Path) -> None:
         figure.legend(
             dots, names, loc="outside right center", fontsize=8, ncols=1 + len(dots) // 28
         )
+    with replacing(path) as temporary:
+        figure.savefig(temporary)
+
+
+def plot_confusion(evaluation: Evaluation, path: Path) -> None:
+    """Each cell gives its count, and its share of the true class."""
+    from matplotlib.figure import Figure
+
+    counts, names = evaluation.confusion, [*evaluation.class_names, "background"]
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    side = min(20, 3.4 + 0.6 * len(names))
+    figure = Figure(figsize=(side + 0.6, side), dpi=130, layout="constrained")
+    axes = figure.subplots()
+    shares[-1] = 0  # Bare ground cannot be counted, so its row has no shares.
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    for true, found in np.argwhere(counts):
+        share = f"\n{shares[true, found]:.1%}" * int(true < len(names) - 1)
+        colour = "white" if shares[true, found] > 0.5 else "black"
+        axes.text(found, true, f"{counts[true, found]}{share}", ha="center", va="center", c=colour)
+    axes.set_xticks(range(len(names)), names, rotation=30, ha="right", parse_math=False)
+    axes.set_yticks(range(len(names)), names, parse_math=False)
+    axes.set(xlabel="Detected as", ylabel="Labelled as")
+    axes.set_title(f"Threshold {evaluation.threshold:.2f}, IoU 0.5", fontsize=10)
     with replacing(path) as temporary:
         figure.savefig(temporary)

@@ -35,7 +35,7 @@ def match(detections: Detections, sample: Sample) -> Matches:
     hits = np.zeros(len(detections), bool)
     missed = np.ones(len(sample.labels), bool)
     if hits.size and missed.size:
-        target, overlap = _nearest_truths(detections, sample)
+        target, overlap = nearest_truths(detections, sample)
         order = np.argsort(-detections.scores, kind="stable")
         close = order[overlap[order] >= HIT_IOU]
         found, first = np.unique(target[close], return_index=True)
@@ -44,7 +44,7 @@ def match(detections: Detections, sample: Sample) -> Matches:
     return Matches(hits, missed)
 
 
-def _nearest_truths(detections: Detections, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def nearest_truths(detections: Detections, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Each detection's truth and their IoU, in blocks: a whole photo has thousands of both."""
     targets, overlaps = [], []
     step = max(1, _PAIRS_AT_ONCE // len(sample.labels))

@@ -1,43 +1,63 @@
 """WH-DETR's variants, as plain data."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from wheatedge.errors import WheatedgeError
+from wheatedge.options import Options, one_of, whole, within
 
 SIZE_MULTIPLE = 32
 MIN_SIZE, MAX_SIZE = 128, 4096
+MAX_QUERIES = 3840  # TensorRT's limit on TopK.
+_FLAG = (False, True)
 
 
 @dataclass(frozen=True)
-class Architecture:
-    backbone: str
+class Architecture(Options):
+    """The defaults are the paper's model. A file that lacks a field means its default."""
+
+    backbone: str = "hgnetv2_b4.ssld_stage2_ft_in1k"
     """A timm MobileNetV4 or HGNetv2, with the tag of its pretrained weights."""
-    width: int
-    heads: int
-    feedforward_width: int
-    levels: int
+    width: int = whole(256, 8, 1024)
+    heads: int = whole(8, 1, 32)
+    feedforward_width: int = whole(1024, 16, 8192)
+    levels: int = whole(5, 3, 5)
     """Pyramid levels from P3 up: 3 ends at P5, 5 at P7."""
-    decoder_layers: int
-    queries: int
-    points: int
+    decoder_layers: int = whole(6, 1, 12)
+    queries: int = whole(300, 1, MAX_QUERIES)
+    points: int = whole(4, 1, 16)
     """Sampling points for each head on each level."""
-    selection: Literal["peaks", "tokens"]
+    selection: str = one_of("tokens", ("peaks", "tokens"))
     """Queries are the local maxima of a dense head on P3, or RT-DETR's best cells of all levels."""
-    project_values: bool
+    project_values: bool = one_of(True, _FLAG)
     """Whether the decoder has RT-DETR's input and value projections, or samples the pyramid."""
-    rivalry: bool
+    rivalry: bool = one_of(False, _FLAG)
     """Whether each query is told how far a better-scored one overlaps it."""
-    self_attention: bool = True
+    self_attention: bool = one_of(True, _FLAG)
     """Whether the decoder's queries attend to one another."""
     backbone_blocks: tuple[int, ...] | None = None
-    """How many blocks each of the backbone's four stages keeps; all of them if None."""
-    hidden_share: float = 1.0
+    """The most blocks that each of the backbone's four stages keeps; all of them if None."""
+    hidden_share: float = within(1.0, 0.1, 1)
     """The share of its channels that a MobileNet's stem, and each expanding layer, keeps."""
+    neck: str = one_of("gs-bifpn", ("gs-bifpn", "bifpn", "fpn", "none"))
+    gsconv: str = one_of("neck", ("neck", "head", "everywhere", "nowhere"))
+    """Where GSConv stands for a plain convolution. Of the necks, only GS-BiFPN takes it."""
 
     def __post_init__(self) -> None:
-        if self.backbone_blocks:  # JSON gives a list.
-            object.__setattr__(self, "backbone_blocks", tuple(self.backbone_blocks))
+        super().__post_init__()
+        if not str(self.backbone).startswith(("mobilenetv4_conv", "hgnetv2")):
+            raise WheatedgeError("backbone must be one of timm's mobilenetv4_conv or hgnetv2.")
+        if self.width % (4 * self.heads):
+            raise WheatedgeError("width must be a multiple of four times heads.")
+        if self.hidden_share < 1 and self.backbone.startswith("hgnet"):
+            raise WheatedgeError("Only a MobileNet can be narrowed by hidden_share.")
+        if (blocks := self.backbone_blocks) is not None:
+            is_four = isinstance(blocks, list | tuple) and len(blocks) == 4
+            if not is_four or not all(isinstance(count, int) and count > 0 for count in blocks):
+                raise WheatedgeError("backbone_blocks must be four whole numbers above 0.")
+            object.__setattr__(self, "backbone_blocks", tuple(blocks))  # JSON gives a list.
+
+    def has_gsconv(self, part: str) -> bool:
+        return self.gsconv in (part, "everywhere")
 
 
 PRESETS = {
@@ -70,20 +90,10 @@ PRESETS = {
         project_values=False,
         rivalry=True,
     ),
-    "wh-detr-l": Architecture(
-        backbone="hgnetv2_b4.ssld_stage2_ft_in1k",
-        width=256,
-        heads=8,
-        feedforward_width=1024,
-        levels=5,
-        decoder_layers=6,
-        queries=300,
-        points=4,
-        selection="tokens",
-        project_values=True,
-        rivalry=False,
-    ),
+    "wh-detr-l": Architecture(),
 }
+BASELINES = ("faster-rcnn", "fcos", "detr", "rt-detr")
+"""Other libraries' detectors, which the papers compare with."""
 
 
 def check_size(size: int) -> None:

@@ -6,9 +6,10 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import Architecture
+from wheatedge.model.blocks import GSConv
 from wheatedge.model.narrowing import narrow
+from wheatedge.model.pretrained import imagenet_classifier
 
 _Layer = TypeVar("_Layer")
 
@@ -28,15 +29,7 @@ class Backbone(nn.Module):
 
     def load_pretrained(self, examples: Tensor) -> None:
         """Take ImageNet's weights. A narrowed backbone keeps what matters on `examples`' pixels."""
-        name = self._architecture.backbone
-        try:
-            classifier = timm.create_model(name, pretrained=True)
-        except Exception as error:  # The hub's client has no common base for its failures.
-            raise WheatedgeError(
-                f"The pretrained weights of {name} could not be fetched ({type(error).__name__}): "
-                "connect to huggingface.co, or pass --no-pretrained to start from random weights."
-            ) from error
-        self._adopt(classifier, examples)
+        self._adopt(imagenet_classifier(self._architecture.backbone), examples)
         self.train(self.training)
 
     def _adopt(self, classifier: Any, examples: Tensor | None) -> None:
@@ -60,6 +53,8 @@ class Backbone(nn.Module):
         if architecture.hidden_share < 1:
             inputs = None if examples is None else examples * gain
             narrow(self.stages, architecture.hidden_share, inputs)
+        if architecture.has_gsconv("backbone"):
+            _to_gsconv(self.stages[1:])
 
     def _first(self, kind: type[_Layer]) -> _Layer:
         return next(layer for layer in self.modules() if isinstance(layer, kind))
@@ -75,3 +70,11 @@ class Backbone(nn.Module):
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[-3:]
+
+
+def _to_gsconv(stages: nn.Module) -> None:
+    """Replace each dense 3x3 convolution by a new GSConv. Its norm and activation stay."""
+    for name, conv in list(stages.named_modules()):
+        if isinstance(conv, nn.Conv2d) and conv.kernel_size == (3, 3) and conv.groups == 1:
+            block = GSConv(conv.in_channels, conv.out_channels, stride=conv.stride[0])
+            stages.set_submodule(name, block)

@@ -26,10 +26,10 @@ class ConvNorm(nn.Sequential):
 class GSConv(nn.Module):
     """A convolution to half width, a depthwise one of that, and the two interleaved."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int = 3, *, stride: int = 1) -> None:
         super().__init__()
         half = outputs // 2
-        self.dense = ConvNorm(inputs, half, 3)
+        self.dense = ConvNorm(inputs, half, kernel, stride=stride)
         self.depthwise = ConvNorm(half, half, 5, groups=half)
 
     def forward(self, features: Tensor) -> Tensor:

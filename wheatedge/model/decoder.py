@@ -102,7 +102,9 @@ class Decoder(nn.Module):
 
 def _normalised(boxes: Tensor, pyramid: list[Tensor]) -> Tensor:
     rows, columns = pyramid[0].shape[-2:]
-    return boxes / boxes.new_tensor([P3_STRIDE * columns, P3_STRIDE * rows] * 2)
+    # Made on the device: a CUDA graph cannot hold a copy from the host.
+    is_vertical = torch.arange(4, device=boxes.device) % 2
+    return boxes / (P3_STRIDE * (columns + (rows - columns) * is_vertical)).float()
 
 
 def _attention_allowed(real: int, noised: NoisedQueries) -> Tensor:

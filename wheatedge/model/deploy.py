@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
 from wheatedge.errors import WheatedgeError
+from wheatedge.model.architecture import MAX_QUERIES
 from wheatedge.model.boxes import to_xyxy
 from wheatedge.model.network import WHDETR
-
-MAX_QUERIES = 3840  # TensorRT's limit on TopK.
 
 
 class Deployed(nn.Module):

@@ -10,19 +10,32 @@ import torch
 from wheatedge.bundled import locate
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import replacing
-from wheatedge.model.architecture import PRESETS, Architecture, check_size
+from wheatedge.model.architecture import PRESETS, check_size
+from wheatedge.model.build import Network, build
 from wheatedge.model.network import WHDETR
 from wheatedge.model_info import METADATA_KEY, ModelInfo
 
 
-def save_model(model: WHDETR, info: ModelInfo, path: Path) -> None:
-    weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
+def save_model(model: Network, info: ModelInfo, path: Path) -> None:
+    # Copies, since a file cannot hold one tensor under two names.
+    weights = {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
     with replacing(path) as temporary:
         # Not save_file, which leaves a file that only its owner can read.
         temporary.write_bytes(safetensors.torch.save(weights, {METADATA_KEY: info.to_json()}))
 
 
 def load_model(name: str | Path) -> tuple[WHDETR, ModelInfo]:
+    """As `load_network`, for the work that only a WH-DETR can do."""
+    model, info = load_network(name)
+    if not isinstance(model, WHDETR):
+        raise WheatedgeError(
+            f"{name} holds {model.name}, and only WH-DETR can be exported: "
+            "count and eval take this file as it is."
+        )
+    return model, info
+
+
+def load_network(name: str | Path) -> tuple[Network, ModelInfo]:
     """The model in eval mode, on the CPU."""
     path = locate(name, ".safetensors")
     if not path.is_file():
@@ -30,7 +43,7 @@ def load_model(name: str | Path) -> tuple[WHDETR, ModelInfo]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             info = ModelInfo.from_json((file.metadata() or {}).get(METADATA_KEY), path)
-        model = WHDETR(Architecture(**info.architecture), len(info.class_names))
+        model = build(info.architecture, len(info.class_names))
         model.load_state_dict(safetensors.torch.load_file(path))
     except (safetensors.SafetensorError, RuntimeError, TypeError) as error:
         raise WheatedgeError(f"{path} is damaged, or is not a wheatedge model file.") from error

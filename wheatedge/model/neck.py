@@ -1,4 +1,7 @@
-"""From the backbone's C3 to C5 to the feature pyramid: AIFI, then GS-BiFPN."""
+"""From the backbone's C3 to C5 to the feature pyramid: AIFI, then GS-BiFPN or a plainer one."""
+
+import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -6,6 +9,8 @@ from torch.nn import functional
 
 from wheatedge.model.architecture import Architecture
 from wheatedge.model.blocks import ConvNorm, FeedForward, GSConv, SelfAttention, as_tokens
+
+Conv = Callable[[int, int, int], nn.Module]
 
 
 class AIFI(nn.Module):
@@ -25,7 +30,9 @@ class AIFI(nn.Module):
 
 def _sine_positions(rows: int, columns: int, channels: int, device: torch.device) -> Tensor:
     """(cells, channels): sines and cosines of each cell's row and column."""
-    frequencies = 1e4 ** -(torch.arange(channels // 4, device=device) / (channels // 4))
+    frequencies = (
+        torch.arange(channels // 4, device=device) * (-4 * math.log(1e4) / channels)
+    ).exp()
     cells = torch.cartesian_prod(*(torch.arange(n, device=device) for n in (rows, columns)))
     angles = (cells[..., None] * frequencies).flatten(1)
     return torch.cat([angles.sin(), angles.cos()], 1)
@@ -50,9 +57,9 @@ class Merge(nn.Module):
 class GSBiFPN(nn.Module):
     """A top-down pass, then a bottom-up one in which P3 also feeds every level from P5 up."""
 
-    def __init__(self, width: int, levels: int) -> None:
+    def __init__(self, width: int, levels: int, conv: Conv = GSConv) -> None:
         super().__init__()
-        self.convs = nn.ModuleList(GSConv(width, width) for _ in range(levels))
+        self.convs = nn.ModuleList(conv(width, width, 3) for _ in range(levels))
         self.merges = nn.ModuleList(
             Merge(2 + (level < levels - 1) + (level > 1)) for level in range(1, levels)
         )
@@ -61,7 +68,7 @@ class GSBiFPN(nn.Module):
         from_above: dict[int, Tensor] = {}
         top_down = laterals[-1]
         for level in reversed(range(len(laterals) - 1)):
-            from_above[level] = functional.interpolate(top_down, laterals[level].shape[-2:])
+            from_above[level] = _enlarged(top_down, laterals[level])
             top_down = laterals[level] + from_above[level]
 
         pyramid = [self.convs[0](top_down)]
@@ -75,6 +82,54 @@ class GSBiFPN(nn.Module):
                 maps.append(_halve(pyramid[-1]))
             pyramid.append(self.convs[level](merge(maps)))
         return pyramid
+
+
+class FPN(nn.Module):
+    """A top-down pass, and a convolution of each sum."""
+
+    def __init__(self, width: int, levels: int) -> None:
+        super().__init__()
+        self.convs = nn.ModuleList(ConvNorm(width, width, 3) for _ in range(levels))
+
+    def forward(self, laterals: list[Tensor]) -> list[Tensor]:
+        sums = [laterals[-1]]
+        for lateral in reversed(laterals[:-1]):
+            sums.insert(0, lateral + _enlarged(sums[0], lateral))
+        return [conv(level) for conv, level in zip(self.convs, sums, strict=True)]
+
+
+class BiFPN(nn.Module):
+    """One layer of EfficientDet's: a merge and a convolution at each node, down and then up."""
+
+    def __init__(self, width: int, levels: int) -> None:
+        super().__init__()
+
+        def node(inputs: int) -> nn.Module:
+            return nn.Sequential(Merge(inputs), ConvNorm(width, width, 3))
+
+        self.downwards = nn.ModuleList(node(2) for _ in range(levels - 1))
+        self.upwards = nn.ModuleList(node(2 + (level < levels - 1)) for level in range(1, levels))
+
+    def forward(self, laterals: list[Tensor]) -> list[Tensor]:
+        top_down = [laterals[-1]]
+        for node, lateral in zip(self.downwards, reversed(laterals[:-1]), strict=True):
+            top_down.insert(0, node([lateral, _enlarged(top_down[0], lateral)]))
+        pyramid = [top_down[0]]
+        for level, node in enumerate(self.upwards, 1):
+            middle = [top_down[level]] if level < len(laterals) - 1 else []
+            pyramid.append(node([laterals[level], *middle, _halve(pyramid[-1])]))
+        return pyramid
+
+
+def _fusion(architecture: Architecture) -> nn.Module:
+    shape = architecture.width, architecture.levels
+    if architecture.neck == "gs-bifpn":
+        return GSBiFPN(*shape, GSConv if architecture.has_gsconv("neck") else ConvNorm)
+    return {"none": nn.Identity, "fpn": FPN, "bifpn": BiFPN}[architecture.neck](*shape)
+
+
+def _enlarged(features: Tensor, like: Tensor) -> Tensor:
+    return functional.interpolate(features, like.shape[-2:])
 
 
 def _halve(features: Tensor) -> Tensor:
@@ -93,7 +148,7 @@ class Neck(nn.Module):
             ConvNorm(width, width, 3, stride=2, activate=False)
             for _ in range(architecture.levels - len(backbone_channels))
         )
-        self.fusion = GSBiFPN(width, architecture.levels)
+        self.fusion = _fusion(architecture)
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
         levels = [project(level) for project, level in zip(self.laterals, features, strict=True)]

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from wheatedge.model.architecture import Architecture
 from wheatedge.model.backbone import Backbone
-from wheatedge.model.blocks import ConvNorm
+from wheatedge.model.blocks import ConvNorm, GSConv
 from wheatedge.model.decoder import Decoder, NoisedQueries
 from wheatedge.model.neck import Neck
 from wheatedge.model.selection import Guesses, PeakSelector, Selection, TokenSelector
@@ -20,6 +20,15 @@ class Outputs(NamedTuple):
     """Each layer's guesses for the noised queries."""
 
 
+def _projection(architecture: Architecture) -> nn.Module:
+    width = architecture.width
+    if not architecture.project_values:
+        return nn.Identity()
+    if architecture.has_gsconv("head"):
+        return GSConv(width, width, 1)
+    return ConvNorm(width, width, activate=False)
+
+
 class WHDETR(nn.Module):
     def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
@@ -28,11 +37,13 @@ class WHDETR(nn.Module):
         self.backbone = Backbone(architecture)
         self.neck = Neck(architecture, self.backbone.channels)
         self.projections = nn.ModuleList(
-            ConvNorm(width, width, activate=False) if architecture.project_values else nn.Identity()
-            for _ in range(architecture.levels)
+            _projection(architecture) for _ in range(architecture.levels)
         )
-        selector = {"peaks": PeakSelector, "tokens": TokenSelector}[architecture.selection]
-        self.dense = selector(width, classes)
+        self.dense = (
+            PeakSelector(width, classes, architecture.has_gsconv("head"))
+            if architecture.selection == "peaks"
+            else TokenSelector(width, classes)
+        )
         self.decoder = Decoder(architecture, classes)
 
     def class_weights(self) -> list[str]:

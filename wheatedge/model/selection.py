@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wheatedge.model.blocks import ConvNorm, as_tokens, residual_mlp, zeroed_linear
+from wheatedge.model.blocks import ConvNorm, GSConv, as_tokens, residual_mlp, zeroed_linear
 from wheatedge.model.boxes import refine
 
 P3_STRIDE = 8
@@ -58,10 +58,11 @@ def _score_head(width: int, classes: int) -> nn.Linear:
 class PeakSelector(nn.Module):
     """A dense head on P3, whose 3x3 local maxima become the queries."""
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, width: int, classes: int, gsconv: bool) -> None:
         super().__init__()
         self.tower = nn.Sequential(
-            ConvNorm(width, width, 3, groups=width, activate=False), ConvNorm(width, width)
+            ConvNorm(width, width, 3, groups=width, activate=False),
+            (GSConv if gsconv else ConvNorm)(width, width, 1),
         )
         self.score = _score_head(width, classes)
         self.box = zeroed_linear(width, 4)

@@ -3,13 +3,13 @@
 import copy
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from wheatedge.model.network import WHDETR
+from wheatedge.model.build import Network
 
 
 class WeightAverage:
-    def __init__(self, model: WHDETR, share: float) -> None:
+    def __init__(self, model: Network, share: float) -> None:
         self.model = copy.deepcopy(model).eval().requires_grad_(False)
         self._share = share
         self._averaged, self._latest = _floats(self.model), _floats(model)
@@ -19,8 +19,8 @@ class WeightAverage:
         torch._foreach_lerp_(self._averaged, self._latest, 1 / (1 + self._share * steps))
 
     def is_finite(self) -> bool:
-        return all(bool(values.isfinite().all()) for values in self._averaged)
+        return bool(nn.utils.get_total_norm(self._averaged).isfinite())
 
 
-def _floats(model: WHDETR) -> list[Tensor]:
+def _floats(model: Network) -> list[Tensor]:
     return [values for values in model.state_dict().values() if values.is_floating_point()]

@@ -1,5 +1,8 @@
 """How far a box is from its truth. Arguments are cxcywh boxes that broadcast together."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -37,6 +40,21 @@ def eiou_loss(guess: Tensor, truth: Tensor, shape: Overlap, alpha: float, beta: 
     return 1 - shape.iou + (dx + dy) / (width + height) + alpha * dw / width + beta * dh / height
 
 
+def ciou_loss(guess: Tensor, truth: Tensor, shape: Overlap) -> Tensor:
+    """The centre error, and a term for the aspect ratio that counts more as IoU rises."""
+    angles = [torch.atan(boxes[..., 2] / boxes[..., 3]) for boxes in (guess, truth)]
+    aspect = ((angles[0] - angles[1]) * (2 / math.pi)).square()
+    weight = (aspect / (1 - shape.iou + aspect + EPSILON)).detach()
+    return eiou_loss(guess, truth, shape, alpha=0, beta=0) + weight * aspect
+
+
+def wiou_loss(guess: Tensor, truth: Tensor, shape: Overlap) -> Tensor:
+    """Wise-IoU v1: the IoU loss, magnified by the centre error over a constant enclosing box."""
+    diagonal = shape.enclosing_width.square() + shape.enclosing_height.square() + EPSILON
+    distance = (guess - truth)[..., :2].square().sum(-1)
+    return (distance / diagonal.detach()).exp() * (1 - shape.iou)
+
+
 def rt_detr_box_loss(guess: Tensor, truth: Tensor, shape: Overlap, size: int) -> Tensor:
     """L1 in shares of the input's side, and GIoU, at RT-DETR's weights."""
     return (5 / size) * (guess - truth).abs().sum(-1) + 2 * (1 - shape.giou)
@@ -45,6 +63,13 @@ def rt_detr_box_loss(guess: Tensor, truth: Tensor, shape: Overlap, size: int) ->
 def box_loss(guess: Tensor, truth: Tensor, settings: Settings) -> tuple[Tensor, Tensor]:
     """Each pair's loss (the WH-DETR paper's Eq. 11), and its IoU without a gradient."""
     shape = overlap(guess, truth)
-    eiou = eiou_loss(guess, truth, shape, settings.eiou_alpha, settings.eiou_beta)
-    loss = rt_detr_box_loss(guess, truth, shape, settings.size) + settings.eiou_weight * eiou
+    loss = rt_detr_box_loss(guess, truth, shape, settings.size)
+    if settings.added_loss != "none":
+        eiou = partial(eiou_loss, alpha=settings.eiou_alpha, beta=settings.eiou_beta)
+        choices: dict[str, Callable[..., Tensor]] = {
+            "eiou": eiou,
+            "ciou": ciou_loss,
+            "wiou": wiou_loss,
+        }
+        loss = loss + settings.eiou_weight * choices[settings.added_loss](guess, truth, shape)
     return loss, shape.iou.detach()

@@ -4,7 +4,7 @@ import torch
 
 from wheatedge.model.boxes import to_cxcywh, to_xyxy
 from wheatedge.model.decoder import NoisedQueries
-from wheatedge.training.matching import Pairs
+from wheatedge.training.matching import UNMATCHED
 from wheatedge.training.targets import Targets
 
 _LABEL_NOISE = 0.25
@@ -34,9 +34,8 @@ def noise(targets: Targets, classes: int, copies: int, seed: int) -> NoisedQueri
     return NoisedQueries(labels.flatten(1), noised.flatten(1, 3), 2 * most)
 
 
-def near_copies(targets: Targets, layers: int, groups: int) -> Pairs:
-    """The assignment of noised queries, which is known without matching."""
-    batch, most = targets.valid.shape
-    chosen = targets.valid[None, :, None].expand(layers, batch, groups, most)
-    layer, image, group, truth = chosen.nonzero(as_tuple=True)
-    return Pairs(layer, image, 2 * most * group + truth, truth)
+def near_copies(targets: Targets, groups: int) -> torch.Tensor:
+    """(batch, noised queries): their assignment, which is known without matching."""
+    slots = torch.arange(targets.valid.shape[1], device=targets.valid.device)
+    near = torch.where(targets.valid, slots, UNMATCHED)
+    return torch.cat([near, torch.full_like(near, UNMATCHED)], 1).repeat(1, groups)

@@ -33,19 +33,15 @@ def dense_losses(
 ) -> tuple[Tensor, Tensor]:
     """The heat map's focal loss and the near-centre cells' box loss, summed over true boxes."""
     heat, owner = gaussians(targets, *grid).max(1)
-    image, cell = (heat > _NEAR_CENTRE).nonzero(as_tuple=True)
-    truth, weight = owner[image, cell], heat[image, cell]
-    # Every box weighs the same, however many cells it covers.
-    totals = torch.zeros_like(targets.boxes_cxcywh[..., 0])
-    totals.index_put_((image, truth), weight, accumulate=True)
-    losses, _ = box_loss(
-        dense.boxes_cxcywh[image, cell], targets.boxes_cxcywh[image, truth], settings
-    )
-    boxes = (losses * weight / totals[image, truth]).sum()
-
     logits = dense.logits
-    wanted = torch.zeros_like(logits)
-    wanted.scatter_(2, targets.labels.gather(1, owner)[..., None], heat[..., None])
+    truths, classes = targets.take(owner, logits.shape[-1])
+    # Every box weighs the same, however many cells it covers.
+    weights = heat * (heat > _NEAR_CENTRE)
+    totals = torch.zeros_like(targets.boxes_cxcywh[..., 0]).scatter_add_(1, owner, weights)
+    weights = weights / totals.gather(1, owner).clamp(min=_NEAR_CENTRE)
+    boxes = (box_loss(dense.boxes_cxcywh, truths, settings)[0] * weights).sum()
+
+    wanted = heat[..., None] * classes
     scores = logits.sigmoid()
     at_centre = (1 - scores).square() * functional.logsigmoid(logits)
     elsewhere = (1 - wanted) ** 4 * scores.square() * functional.logsigmoid(-logits)

@@ -11,8 +11,9 @@ from wheatedge.training.settings import Settings
 @dataclass(frozen=True)
 class Job:
     start: str
-    """A preset's name, or the model file being fine-tuned."""
-    pretrained: bool
+    """A model's name, or the file being fine-tuned."""
+    weights: str
+    """What it starts from: coco, imagenet, random or file."""
     settings: Settings
     recipe: Recipe
     info: ModelInfo

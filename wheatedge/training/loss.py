@@ -1,4 +1,4 @@
-"""The whole training loss of one batch."""
+"""The whole training loss of one batch. No shape depends on values, so a GPU can replay it."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from wheatedge.model.selection import Guesses
 from wheatedge.training.box_loss import box_loss
 from wheatedge.training.denoising import near_copies
 from wheatedge.training.dense_loss import dense_losses
-from wheatedge.training.matching import Pairs, match
+from wheatedge.training.matching import UNMATCHED
 from wheatedge.training.settings import Settings
 from wheatedge.training.targets import Targets
 
@@ -26,24 +26,28 @@ class Losses(NamedTuple):
     denoising: Tensor
 
 
-def losses(outputs: Outputs, targets: Targets, grid: tuple[int, int], settings: Settings) -> Losses:
-    """`grid` is P3's rows and columns."""
+def to_match(outputs: Outputs) -> Guesses:
+    """The guesses that are matched one to one, stacked by layer."""
+    selection = outputs.selection
+    return _stacked([selection.guesses] * (selection.dense is None) + outputs.layers)
+
+
+def losses(
+    outputs: Outputs, targets: Targets, assigned: Tensor, grid: tuple[int, int], settings: Settings
+) -> Losses:
+    """`assigned` belongs to `to_match(outputs)`, and `grid` is P3's rows and columns."""
     dense_score = dense_box = denoising = targets.boxes_cxcywh.new_zeros(())
-    matched = outputs.layers
-    if outputs.selection.dense is None:
-        matched = [outputs.selection.guesses, *matched]
-    else:
+    if outputs.selection.dense is not None:
         dense_score, dense_box = dense_losses(outputs.selection.dense, targets, grid, settings)
-    guesses = _stacked(matched)
-    score, box = _paired_losses(guesses, targets, match(guesses, targets, settings.size), settings)
+    score, box = _paired_losses(to_match(outputs), targets, assigned, settings)
 
     if outputs.denoised:
         guesses = _stacked(outputs.denoised)
         groups = guesses.logits.shape[2] // (2 * targets.valid.shape[1])
-        pairs = near_copies(targets, len(outputs.denoised), groups)
-        denoising = torch.add(*_paired_losses(guesses, targets, pairs, settings)) / groups
+        known = near_copies(targets, groups)
+        denoising = torch.add(*_paired_losses(guesses, targets, known, settings)) / groups
 
-    boxes = max(1, sum(targets.counts))
+    boxes = targets.valid.sum().clamp(min=1)
     return Losses(*(part / boxes for part in (score, box, dense_score, dense_box, denoising)))
 
 
@@ -52,20 +56,19 @@ def _stacked(layers: list[Guesses]) -> Guesses:
 
 
 def _paired_losses(
-    guesses: Guesses, targets: Targets, pairs: Pairs, settings: Settings
+    guesses: Guesses, targets: Targets, assigned: Tensor, settings: Settings
 ) -> tuple[Tensor, Tensor]:
     """Score and box losses, summed. A paired query's score should be its IoU; any other's, zero."""
-    query, truth = pairs[:3], (pairs.image, pairs.truth)
-    boxes, iou = box_loss(guesses.boxes_cxcywh[query], targets.boxes_cxcywh[truth], settings)
+    logits, is_paired = guesses.logits, assigned != UNMATCHED
+    truths, classes = targets.take(assigned.clamp(min=0), logits.shape[-1])
+    boxes, iou = box_loss(guesses.boxes_cxcywh, truths, settings)
 
-    logits, paired = guesses.logits, (*query, targets.labels[truth])
-    scores, wanted = logits.detach().sigmoid(), torch.zeros_like(logits)
+    scores, is_hit = logits.detach().sigmoid(), classes & is_paired[..., None]
+    wanted = iou[..., None] * is_hit
     if settings.score_loss == "varifocal":
-        weights = 0.75 * scores.square()
-        weights[paired], wanted[paired] = iou, iou
+        weights = torch.where(is_hit, wanted, 0.75 * scores.square())
     else:
         # DEIM's matchability-aware loss, which also learns from poor matches.
-        weights = scores**1.5
-        weights[paired], wanted[paired] = 1.0, iou**1.5
+        weights, wanted = (scores**1.5).masked_fill(is_hit, 1), wanted**1.5
     score = functional.binary_cross_entropy_with_logits(logits, wanted, weights, reduction="sum")
-    return score, boxes.sum()
+    return score, (boxes * is_paired).sum()

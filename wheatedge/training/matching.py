@@ -1,7 +1,5 @@
 """One-to-one assignment of queries to true boxes."""
 
-from typing import NamedTuple
-
 import numpy as np
 import torch
 from scipy.optimize import linear_sum_assignment
@@ -12,35 +10,32 @@ from wheatedge.model.selection import Guesses
 from wheatedge.training.box_loss import overlap, rt_detr_box_loss
 from wheatedge.training.targets import Targets
 
-
-class Pairs(NamedTuple):
-    """Indices, one entry for each query that answers for a true box."""
-
-    layer: Tensor
-    image: Tensor
-    query: Tensor
-    truth: Tensor
+UNMATCHED = -1
 
 
 @torch.no_grad()
-def match(guesses: Guesses, targets: Targets, size: int) -> Pairs:
-    """RT-DETR's cheapest assignment, for guesses stacked as (layers, batch, queries, ...).
-
-    An image with more boxes than queries has every query matched and its other boxes left over.
-    """
-    logits = guesses.logits.float()
+def matching_costs(guesses: Guesses, targets: Targets, size: int) -> Tensor:
+    """RT-DETR's costs (layers, batch, boxes, queries), for guesses stacked by layer."""
+    logits = guesses.logits.float().mT
     scores = logits.sigmoid()
     if_hit = -0.25 * (1 - scores).square() * functional.logsigmoid(logits)
     if_missed = -0.75 * scores.square() * functional.logsigmoid(-logits)
-    classes = targets.labels[None, :, None].expand(*logits.shape[:3], -1)
-    boxes, truths = guesses.boxes_cxcywh[..., None, :], targets.boxes_cxcywh[:, None]
-    cost = rt_detr_box_loss(boxes, truths, overlap(boxes, truths), size)
-    cost += 2 * (if_hit - if_missed).gather(-1, classes)
+    classes = targets.labels[..., None].expand(len(logits), -1, -1, logits.shape[-1])
+    boxes, truths = guesses.boxes_cxcywh[:, :, None], targets.boxes_cxcywh[:, :, None]
+    costs = rt_detr_box_loss(boxes, truths, overlap(boxes, truths), size)
+    costs += 2 * (if_hit - if_missed).gather(2, classes)
     # SciPy refuses NaN; the loss stays NaN, and that step is skipped.
-    costs = cost.nan_to_num(1e6, 1e6, 1e6).cpu().numpy()
+    return costs.nan_to_num(1e6, 1e6, 1e6)
 
-    pairs = []
-    for layer, image in np.ndindex(costs.shape[:2]):
-        query, truth = linear_sum_assignment(costs[layer, image, :, : targets.counts[image]])
-        pairs.append([np.full_like(query, layer), np.full_like(query, image), query, truth])
-    return Pairs(*torch.from_numpy(np.concatenate(pairs, 1)).to(cost.device))
+
+def assign(costs: Tensor, counts: list[int]) -> Tensor:
+    """(layers, batch, queries): the true box that each query answers for, or `UNMATCHED`.
+
+    An image with more boxes than queries has every query matched and its other boxes left over.
+    """
+    layers, batch, _, queries = costs.shape
+    table, assigned = costs.cpu().numpy(), np.full((layers, batch, queries), UNMATCHED)
+    for layer, image in np.ndindex(layers, batch):
+        truths, chosen = linear_sum_assignment(table[layer, image, : counts[image]])
+        assigned[layer, image, chosen] = truths
+    return torch.from_numpy(assigned).to(costs.device)

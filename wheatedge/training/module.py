@@ -12,15 +12,16 @@ from torch import Tensor
 from wheatedge.errors import WheatedgeError
 from wheatedge.loader.batch import Batch
 from wheatedge.loader.loader import Loader
-from wheatedge.model.architecture import SIZE_MULTIPLE
+from wheatedge.model.architecture import SIZE_MULTIPLE, Architecture
+from wheatedge.model.build import Network
 from wheatedge.model.network import WHDETR
 from wheatedge.model.selection import P3_STRIDE
 from wheatedge.training.average import WeightAverage
 from wheatedge.training.denoising import noise
 from wheatedge.training.job import Job
-from wheatedge.training.loss import losses
 from wheatedge.training.optimizer import make_optimizer
 from wheatedge.training.schedule import RunState, rate_factor
+from wheatedge.training.step import ReplayedSteps, step_losses
 from wheatedge.training.survey import boxes_per_pixel
 from wheatedge.training.targets import Targets
 
@@ -33,19 +34,26 @@ _MAX_SKIPPED_STEPS = 30
 class Learner(lightning.LightningModule):
     average: WeightAverage
 
-    def __init__(self, model: WHDETR, job: Job) -> None:
+    def __init__(self, model: Network, job: Job) -> None:
         super().__init__()
         self.model = model.train().to(memory_format=torch.channels_last)
         self.job, self.state = job, RunState()
         self._density = boxes_per_pixel(job.training, job.info)
         self._saved_average: dict[str, Tensor] | None = None
         self._skipped_steps = 0
-        model.decoder.noised_labels.requires_grad_(job.settings.denoising > 0)
+        self._replayed: ReplayedSteps | None = None
+        if isinstance(model, WHDETR):
+            model.decoder.noised_labels.requires_grad_(job.settings.denoising > 0)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused step unscales float16 gradients itself, too late for clipping.
         fused = self.trainer.precision != "16-mixed"
-        return make_optimizer(self.model, self.job.settings, fused)
+        return make_optimizer(self.model, self.job.settings, fused, self._uses_graphs())
+
+    def _uses_graphs(self) -> bool:
+        # Float16's gradients need a loss scale that keeps changing.
+        is_plain = self.trainer.precision != "16-mixed" and self.trainer.world_size == 1
+        return self.job.settings.cuda_graphs and self.device.type == "cuda" and is_plain
 
     def train_dataloader(self) -> "_Epochs":
         settings = self.job.settings
@@ -69,7 +77,7 @@ class Learner(lightning.LightningModule):
 
     def crop_size(self) -> int:
         # Batch norm needs more than one cell of the top level, even from a batch of one image.
-        top_stride = P3_STRIDE << (self.model.architecture.levels - 1)
+        top_stride = P3_STRIDE << (self.job.info.architecture.get("levels", 3) - 1)
         return max(self.job.settings.crop_size(self.state.progress), top_stride + SIZE_MULTIPLE)
 
     def transfer_batch_to_device(self, batch: Batch, *_: Any, **__: Any) -> Batch:
@@ -79,24 +87,37 @@ class Learner(lightning.LightningModule):
         self.average = WeightAverage(self.model, self.job.settings.ema_share)
         if self._saved_average is not None:
             self.average.model.load_state_dict(self._saved_average)
+        # The number of noised queries changes from batch to batch.
+        if (
+            self._uses_graphs()
+            and isinstance(self.model, WHDETR)
+            and not self.job.settings.denoising
+        ):
+            self._replayed = ReplayedSteps(self.model, self.job.settings)
 
     def training_step(self, batch: Batch, *_: Any) -> dict[str, Tensor]:
-        settings, (height, width) = self.job.settings, batch.images.shape[-2:]
+        model, settings, images = self.model, self.job.settings, batch.images
+        seed = hash((settings.seed, self.state.batches, self.global_rank))
+        if not isinstance(model, WHDETR):
+            torch.manual_seed(seed)  # They sample and drop out, and a resumed run must do the same.
+            loss = model.loss(images, batch.boxes_xyxy, batch.labels)
+            return {"loss": loss, "parts": loss.detach()[None]}
+
         targets = Targets.pad(batch.boxes_xyxy, batch.labels, self.device)
+        queries = self._queries(model.architecture, math.prod(images.shape[2:]))
+        if self._replayed is not None:
+            loss, parts = self._replayed(images, targets, queries)
+            return {"loss": loss, "parts": parts}
         noised = None
         if settings.denoising:
-            seed = hash((settings.seed, self.state.batches, self.global_rank))
             noised = noise(targets, len(self.job.info.class_names), settings.denoising, seed)
-        outputs = self.model(batch.images, self._queries(height * width), noised)
-        with torch.autocast(self.device.type, enabled=False):
-            parts = losses(outputs, targets, (height // P3_STRIDE, width // P3_STRIDE), settings)
-        stacked = torch.stack(parts)
-        return {"loss": stacked.sum(), "parts": stacked.detach()}
+        parts = step_losses(model, images, targets, queries, settings, noised)
+        return {"loss": parts.sum(), "parts": parts.detach()}
 
-    def _queries(self, pixels: int) -> int:
+    def _queries(self, architecture: Architecture, pixels: int) -> int:
         """Peaks are well spread, so a crop needs few more of them than it has boxes."""
-        most = self.model.architecture.queries
-        if self.model.architecture.selection == "tokens":
+        most = architecture.queries
+        if architecture.selection == "tokens":
             return most
         wanted = math.ceil(_QUERIES_TO_A_BOX * self._density * pixels)
         return min(most, max(_FEWEST_QUERIES, wanted))

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
-from wheatedge.model.network import WHDETR
+from wheatedge.training.recording import Replayed
 from wheatedge.training.settings import Settings
 
 _MOMENTUM = 0.9
@@ -29,46 +30,64 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     return matrices
 
 
+def muon_directions(updates: list[Tensor]) -> list[Tensor]:
+    """Each update, orthogonalised as a matrix and scaled to AdamW's size."""
+    talls = [update.flatten(1) if _is_tall(update) else update.flatten(1).T for update in updates]
+    groups = defaultdict(list)
+    for index, tall in enumerate(talls):
+        # Rows of zeros change nothing. On a GPU they cost less than more launches would.
+        groups[tall.shape[1] if tall.is_cuda else tall.shape].append(index)
+    directions = [torch.empty_like(update) for update in updates]
+    for members in groups.values():
+        stacked = pad_sequence([talls[index] for index in members], batch_first=True)
+        for index, wide in zip(members, orthogonalised(stacked.mT), strict=True):
+            direction, length = directions[index], len(talls[index])
+            matrix = wide[:, :length].T if _is_tall(direction) else wide[:, :length]
+            torch.mul(matrix.reshape(direction.shape), _UPDATE_RMS * length**0.5, out=direction)
+    return directions
+
+
 class MuonAdam(torch.optim.Adam):
     """Groups with `muon=True` follow Muon. torch's own takes no convolutions, and needs bf16."""
+
+    def __init__(self, groups: list[dict[str, Any]], cuda_graphs: bool, **options: Any) -> None:
+        super().__init__(groups, **options)
+        self._directions = [
+            Replayed(muon_directions) if cuda_graphs else muon_directions for _ in groups
+        ]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         with torch.no_grad():
-            for group in self.param_groups:
-                if group["muon"]:
-                    self._muon_step(group)
+            for group, directions in zip(self.param_groups, self._directions, strict=True):
+                weights = [weight for weight in group["params"] if weight.grad is not None]
+                if group["muon"] and weights:
+                    changes = directions(self._with_momentum(weights))
+                    torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+                    torch._foreach_add_(weights, changes, alpha=-group["lr"])
         super().step()
         return loss
 
-    def _muon_step(self, group: dict[str, Any]) -> None:
-        by_shape = defaultdict(list)
-        for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:
+    def _with_momentum(self, weights: list[Any]) -> list[Tensor]:
+        """Nesterov's look ahead. It takes the gradients away, so that Adam passes these over."""
+        gradients = [weight.grad for weight in weights]
+        for weight in weights:
+            weight.grad = None
+            if not self.state[weight]:
                 # Adam's loading expects a step in every state.
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM)
-            update = weight.grad.lerp(state["momentum"], _MOMENTUM).flatten(1)
-            weight.grad = None  # Adam then passes it over.
-            update = update.T if _is_tall(weight) else update
-            by_shape[update.shape].append((weight, update))
-
-        for (_, columns), members in by_shape.items():
-            updates = orthogonalised(torch.stack([update for _, update in members]))
-            for (weight, _), update in zip(members, updates, strict=True):
-                update = (update.T if _is_tall(weight) else update).reshape(weight.shape)
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.add_(update, alpha=-group["lr"] * _UPDATE_RMS * columns**0.5)
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+        return list(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
 
 
 def _is_tall(weight: Tensor) -> bool:
     return len(weight) ** 2 > weight.numel()
 
 
-def make_optimizer(model: WHDETR, settings: Settings, fused: bool) -> MuonAdam:
+def make_optimizer(
+    model: nn.Module, settings: Settings, fused: bool, cuda_graphs: bool
+) -> MuonAdam:
     """Each group keeps its `peak_lr`, which the schedule scales."""
     groups = defaultdict(list)
     for name, weight in model.named_parameters():
@@ -76,7 +95,7 @@ def make_optimizer(model: WHDETR, settings: Settings, fused: bool) -> MuonAdam:
             is_matrix = min(len(weight), weight.numel() // len(weight)) >= _MIN_MATRIX_SIDE
             is_depthwise = weight.dim() == 4 and weight.shape[1] == 1
             muon = settings.optimizer == "muon" and is_matrix and not is_depthwise
-            groups[name.startswith("backbone."), weight.dim() > 1, muon].append(weight)
+            groups["backbone." in name, weight.dim() > 1, muon].append(weight)
     return MuonAdam(
         [
             {
@@ -87,6 +106,7 @@ def make_optimizer(model: WHDETR, settings: Settings, fused: bool) -> MuonAdam:
             }
             for (backbone, decays, muon), weights in groups.items()
         ],
+        cuda_graphs,
         betas=(0.9, 0.99),
         decoupled_weight_decay=settings.optimizer != "adam",
         fused=fused,

@@ -5,6 +5,7 @@ import json
 import platform
 import shutil
 import zlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
@@ -14,11 +15,12 @@ from typing import Any
 from torch.utils.tensorboard import SummaryWriter
 
 from wheatedge import __version__
+from wheatedge.data.dataset import Sample
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import refuse_existing, replacing, write_text
 from wheatedge.metrics.scores import score_by_domain
+from wheatedge.model.build import Network
 from wheatedge.model.file import save_model
-from wheatedge.model.network import WHDETR
 from wheatedge.training import plots
 from wheatedge.training.job import Job
 from wheatedge.training.validation import Validation
@@ -49,7 +51,7 @@ class RunFolder:
         if resume and overwrite:
             raise WheatedgeError("Give --resume or --overwrite, not both.")
         if resume:
-            if self._saved()["finished"]:
+            if self.saved()["finished"]:
                 raise WheatedgeError(f"The run in {self.path} is finished: fine-tune {self.model}.")
         elif not overwrite:
             if self.checkpoint.exists():
@@ -59,7 +61,10 @@ class RunFolder:
             for name in _WRITTEN:
                 refuse_existing(self.path / name, overwrite)
 
-    def _saved(self) -> dict[str, Any]:
+    def has_begun(self) -> bool:
+        return self._settings.exists()
+
+    def saved(self) -> dict[str, Any]:
         with suppress(OSError, ValueError, TypeError):
             saved = json.loads(self._settings.read_bytes())
             if "finished" in saved:
@@ -68,13 +73,13 @@ class RunFolder:
 
     def check_same(self, job: Job) -> None:
         """A run goes on only as it began."""
-        saved, given = self._saved(), _decisions(job)
+        saved, given = self.saved(), _decisions(job)
         for part, now in json.loads(json.dumps(given)).items():
-            for name in now:
-                if now[name] != saved[part].get(name):
+            for name in filter(saved[part].__contains__, now):
+                if now[name] != saved[part][name]:
                     raise WheatedgeError(
                         f"Resume with the run's own data and options: its {part} had "
-                        f"{name}={saved[part].get(name)}, not {now[name]}."
+                        f"{name}={saved[part][name]}, not {now[name]}."
                     )
 
     def begin(self, job: Job, resumed: bool) -> None:
@@ -106,7 +111,7 @@ class RunFolder:
         if "ap50" in latest:
             plots.curves(history, self.path / "curves.png")
 
-    def keep_best(self, model: WHDETR, best: Validation, job: Job) -> None:
+    def keep_best(self, model: Network, best: Validation, job: Job) -> None:
         save_model(model, best.info, self.model)
         samples, threshold = job.validation.samples, best.info.threshold
         domains = score_by_domain(best.detections, samples, threshold)
@@ -128,17 +133,21 @@ class RunFolder:
             self.checkpoint.unlink(missing_ok=True)
 
 
-def _decisions(job: Job) -> dict[str, dict[str, Any]]:
+def labels_checksum(samples: Iterable[Sample]) -> int:
     checksum = 0
-    for sample in (*job.training.samples, *job.validation.samples):
+    for sample in samples:
         checksum = zlib.crc32(sample.boxes_xyxy.tobytes() + sample.labels.tobytes(), checksum)
+    return checksum
+
+
+def _decisions(job: Job) -> dict[str, dict[str, Any]]:
     return {
-        "model": {"start": job.start, "pretrained": job.pretrained},
+        "model": {"start": job.start, "weights": job.weights, **job.info.architecture},
         "data": {
             "train_images": len(job.training),
             "val_images": len(job.validation),
             "class_names": job.info.class_names,
-            "labels_checksum": checksum,
+            "labels_checksum": labels_checksum([*job.training.samples, *job.validation.samples]),
         },
         "settings": asdict(job.settings),
         "recipe": asdict(job.recipe),

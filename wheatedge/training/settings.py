@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.model.architecture import SIZE_MULTIPLE, Architecture, check_size
+from wheatedge.model.architecture import SIZE_MULTIPLE, check_size
 from wheatedge.options import Options, one_of, whole, within
 
 
@@ -26,6 +26,8 @@ class Settings(Options):
     accumulate: int = whole(1, 1, 4096)
     """Batches to one optimiser step."""
     precision: str = one_of("auto", ("auto", "32-true", "bf16-mixed", "16-mixed"))
+    cuda_graphs: bool = one_of(True, (False, True))
+    """On one GPU, record a step's kernels once and replay them."""
     loader: str = one_of("auto", ("auto", "dali", "thin"))
     cache: str = one_of("auto", ("auto", "gpu", "ram", "disk", "stream"))
 
@@ -39,6 +41,8 @@ class Settings(Options):
     """The saved weights average about this last share of the steps so far; 0 saves the latest."""
 
     score_loss: str = one_of("matchability", ("matchability", "varifocal"))
+    added_loss: str = one_of("eiou", ("eiou", "ciou", "wiou", "none"))
+    """Added to RT-DETR's L1 and GIoU, at `eiou_weight`."""
     eiou_weight: float = within(1.0, 0, 100)
     eiou_alpha: float = within(1.0, 0, 100)
     eiou_beta: float = within(1.0, 0, 100)
@@ -92,19 +96,22 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 }
 
 
-def suited_to(architecture: Architecture, pretrained: bool, gpu: bool) -> dict[str, Any]:
+def suited_to(architecture: dict[str, Any], pretrained: bool, gpu: bool) -> dict[str, Any]:
     """Where the defaults should differ for this model, start and machine."""
     changes: dict[str, Any] = {}
     if gpu:
         changes |= {"crop": (1.0, 1.0), "batch_size": 16}
-    if architecture.selection == "tokens":
-        # RT-DETR's own loss and optimiser.
+    if architecture.get("selection") != "peaks":
+        # RT-DETR's own optimiser, which also serves the other large models.
         changes |= {
-            "score_loss": "varifocal",
-            "denoising": 100,
             "optimizer": "adamw",
             "learning_rate": 2e-4,
             "backbone_rate": 0.1 if pretrained else 1.0,
             "batch_size": 8 if gpu else 2,
         }
+    if architecture.get("selection") == "tokens":
+        changes |= {"score_loss": "varifocal", "denoising": 100}
+    if "baseline" in architecture:
+        # DETR's boxes are shares of the image, so a crop would teach it other sizes.
+        changes |= {"crop": (1.0, 1.0), "learning_rate": 1e-4}
     return changes

@@ -1,7 +1,8 @@
-"""The weights that a run starts from."""
+"""The network that a run starts from, and its weights."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -11,24 +12,46 @@ from wheatedge.augment.recipe import Recipe
 from wheatedge.data.dataset import Dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.loader.loader import Loader
-from wheatedge.model.architecture import PRESETS
-from wheatedge.model.file import load_model
-from wheatedge.model.network import WHDETR
+from wheatedge.model.architecture import BASELINES, PRESETS
+from wheatedge.model.baselines.base import Baseline
+from wheatedge.model.build import Network, build
+from wheatedge.model.file import load_network
 from wheatedge.model_info import ModelInfo
 
 _EXAMPLES, _EXAMPLE_SIDE = 16, 384
 
 
-def starting_model(source: str, class_names: tuple[str, ...]) -> tuple[WHDETR, ModelInfo | None]:
-    """A preset's network, or a file's with its description. Classes new to it start afresh."""
-    if source in PRESETS:
-        return WHDETR(PRESETS[source], len(class_names)), None
-    if source != bundled.NAME and Path(source).suffix.lower() != ".safetensors":
-        raise WheatedgeError(
-            f"--model must be {', '.join(PRESETS)}, bundled or a .safetensors, not {source!r}."
-        )
-    tuned, info = load_model(source)
-    model = WHDETR(tuned.architecture, len(class_names))
+def describe_start(model: str, changes: dict[str, Any]) -> dict[str, Any] | None:
+    """What to `build` for a named model with these changes to its network; None for a file."""
+    if model in PRESETS:
+        return asdict(PRESETS[model].changed(**changes))
+    if model not in (*BASELINES, bundled.NAME) and Path(model).suffix.lower() != ".safetensors":
+        names = ", ".join([*PRESETS, *BASELINES, bundled.NAME])
+        raise WheatedgeError(f"--model must be {names} or a .safetensors, not {model!r}.")
+    if changes:
+        raise WheatedgeError(f"Only a wh-detr preset's network can be changed, not {model}.")
+    return {"baseline": model} if model in BASELINES else None
+
+
+def choose_weights(model: str, weights: str | None, pretrained: bool) -> str:
+    """coco, imagenet, random, or file for a model that is being fine-tuned."""
+    if model not in (*PRESETS, *BASELINES):
+        if weights:
+            raise WheatedgeError(f"{model} brings its own weights: leave --weights out.")
+        return "file"
+    choices = ["coco"] * (model in BASELINES) + ["imagenet", "random"]
+    if weights is not None and weights not in choices:
+        raise WheatedgeError(f"{model} starts from {' or '.join(choices)} weights, not {weights}.")
+    return weights or (choices[0] if pretrained else "random")
+
+
+def tuned_model(source: str, class_names: tuple[str, ...]) -> tuple[Network, ModelInfo]:
+    """A file's network with its description. Classes that are new to it start afresh."""
+    tuned, info = load_network(source)
+    model = build(info.architecture, len(class_names))
+    if isinstance(model, Baseline):
+        model.take_weights(tuned.get_submodule("network"))
+        return model, info
     weights, fresh = tuned.state_dict(), model.state_dict()
     # Tools name the one class in many ways, and it is still the same class.
     rows = {name: row for row, name in enumerate(info.class_names)}
@@ -43,7 +66,18 @@ def starting_model(source: str, class_names: tuple[str, ...]) -> tuple[WHDETR, M
     return model, info
 
 
-def example_crops(training: Dataset, info: ModelInfo) -> Tensor:
+def load_weights(model: Network, weights: str, training: Dataset, info: ModelInfo) -> None:
+    if isinstance(model, Baseline):
+        model.frozen_norms = weights != "random"
+        if weights == "coco":
+            model.load_coco()
+        elif weights == "imagenet":
+            model.load_imagenet()
+    elif weights == "imagenet":
+        model.backbone.load_pretrained(_example_crops(training, info))
+
+
+def _example_crops(training: Dataset, info: ModelInfo) -> Tensor:
     """A few training images, spread over the set, at the scale at which the network sees them."""
     chosen = np.linspace(0, len(training) - 1, _EXAMPLES).round().astype(int)
     examples = replace(training, samples=tuple(training.samples[index] for index in chosen))

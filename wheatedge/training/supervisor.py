@@ -75,6 +75,8 @@ class Supervisor(lightning.Callback):
             raise diverged()
         state.epochs += 1
         means = torch.stack(self._losses).nanmean(0).tolist()
+        # A baseline reports only its total.
+        parts = dict(zip(Losses._fields, means, strict=True)) if len(means) > 1 else {}
         state.history.append(
             {
                 "epoch": state.epochs,
@@ -83,7 +85,7 @@ class Supervisor(lightning.Callback):
                 "learning_rate": max(group["lr"] for group in trainer.optimizers[0].param_groups),
                 "data_wait_share": self._waited / (now - self._began_at),
                 "loss": sum(means),
-                **{f"loss_{name}": mean for name, mean in zip(Losses._fields, means, strict=True)},
+                **{f"loss_{name}": mean for name, mean in parts.items()},
             }
         )
         validated = trainer.should_stop or state.epochs % (self._settings.validate_every or 1) == 0

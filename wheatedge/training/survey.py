@@ -1,14 +1,13 @@
 """What training needs to know of a labelled set: its scale, its density and its length."""
 
 import math
-from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from wheatedge.data.dataset import Dataset
 from wheatedge.data.images import image_size
 from wheatedge.errors import WheatedgeError
-from wheatedge.model.architecture import Architecture
 from wheatedge.model_info import ModelInfo
 from wheatedge.training.settings import Settings
 
@@ -17,9 +16,11 @@ _SURVEYED_IMAGES = 200
 _SMALLEST_OBJECT, _TILED_OBJECT = 12.0, 36.0
 _DEFAULT_EPOCHS, _FEWEST_DEFAULT_BATCHES = 50, 2000
 _TRAINED_IMAGES_TO_ONE_VALIDATED, _FEWEST_VALIDATIONS = 60, 3
+# A GPU speeds training up far more than it does scoring and plotting.
+_GPU_TRAINING_LEAD = 10
 
 
-def describe(training: Dataset, architecture: Architecture, size: int) -> ModelInfo:
+def describe(training: Dataset, architecture: dict[str, Any], size: int) -> ModelInfo:
     """The description of a model of this data, with a provisional threshold."""
     boxes = np.concatenate([sample.boxes_xyxy for sample in training.samples])
     if not len(boxes):
@@ -32,7 +33,7 @@ def describe(training: Dataset, architecture: Architecture, size: int) -> ModelI
     if object_size * scale < _SMALLEST_OBJECT:
         scale = max(scale, min(1.0, _TILED_OBJECT / object_size))
     return ModelInfo(
-        architecture=asdict(architecture),
+        architecture=architecture,
         input_size=size,
         class_names=training.class_names,
         source_size=source_size,
@@ -48,7 +49,7 @@ def boxes_per_pixel(training: Dataset, info: ModelInfo) -> float:
     return float(crowded) / (math.prod(info.source_size) * info.source_scale**2)
 
 
-def fitted_to(settings: Settings, training: Dataset, validation: Dataset) -> Settings:
+def fitted_to(settings: Settings, training: Dataset, validation: Dataset, gpu: bool) -> Settings:
     """`settings` with a length and a rate of validation, where the user gave none."""
     if not settings.epochs and not settings.minutes:
         batches = math.ceil(len(training) / settings.batch_size)
@@ -59,6 +60,7 @@ def fitted_to(settings: Settings, training: Dataset, validation: Dataset) -> Set
     if not settings.validate_every:
         # Writing the plots costs about as much as 20 more images.
         every = _TRAINED_IMAGES_TO_ONE_VALIDATED * min(len(validation) + 20, len(training) / 6 + 20)
+        every *= _GPU_TRAINING_LEAD if gpu else 1
         every = min(every / len(training), (settings.epochs or math.inf) / _FEWEST_VALIDATIONS)
         settings = settings.changed(validate_every=math.ceil(every))
     return settings

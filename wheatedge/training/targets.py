@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from wheatedge.model.boxes import to_cxcywh
@@ -28,3 +29,17 @@ class Targets(NamedTuple):
         boxes = to_cxcywh(boxes.to(device))
         boxes[..., 2:].clamp_(min=1.0)
         return cls(boxes, classes.to(device), valid.to(device), counts)
+
+    def widened(self, slots: int) -> Targets:
+        """A copy with this many more empty slots for each image."""
+        boxes = functional.pad(self.boxes_cxcywh, (0, 0, 0, slots), value=1)
+        labels, valid = (functional.pad(part, (0, slots)) for part in (self.labels, self.valid))
+        return Targets(boxes, labels, valid, self.counts)
+
+    def take(self, slots: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+        """The boxes in these slots (..., batch, n), and their classes as one-hot booleans."""
+        images = torch.arange(len(self.labels), device=slots.device)[:, None]
+        labels = self.labels[images, slots][..., None]
+        return self.boxes_cxcywh[images, slots], labels == torch.arange(
+            classes, device=slots.device
+        )

@@ -11,7 +11,7 @@ from wheatedge.inference.detector import Detector
 from wheatedge.inference.evaluate import predict
 from wheatedge.metrics.scores import Scores, score
 from wheatedge.metrics.threshold import choose_threshold
-from wheatedge.model.network import WHDETR
+from wheatedge.model.build import Network
 from wheatedge.model_info import ModelInfo
 from wheatedge.training.job import Job
 
@@ -23,7 +23,7 @@ class Validation(NamedTuple):
     scores: Scores
 
 
-def validate(model: WHDETR, job: Job) -> Validation:
+def validate(model: Network, job: Job) -> Validation:
     samples = job.validation.samples
     if distributed.is_initialized():
         # Each process has batch-norm statistics of its own, and the first one's are saved.

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.metrics.cases import truth
+from wheatedge.errors import WheatedgeError
+from wheatedge.studies.definition import merged, read_study, shipped
+from wheatedge.studies.hidden_heads import cover_heads, overlapping
+from wheatedge.studies.summary import Interval
+from wheatedge.training.prepare import read_request
+
+
+@pytest.mark.parametrize("name", shipped())
+@pytest.mark.parametrize("paper", [False, True])
+def test_a_shipped_studys_arms_are_valid_and_all_differ(name, paper):
+    study, requests = read_study(name), []
+    for arm in study.arms.values():
+        options = merged(study.train, {"protocol": study.paper.protocol} if paper else {}, arm)
+        options.pop("paper", None)
+        requests.append(repr(read_request(options.pop("model", "wh-detr-n"), **options)))
+    assert len(set(requests)) == len(requests) >= 4
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "arms"),
+        ("[arms.a", "cannot be read"),
+        ("seads = 3\n[arms.a]", "seads"),
+        ('[arms."../up"]', "names"),
+        ("[arms.a]\n[arms.A]", "distinct"),
+        ('models = "fcos"\n[arms.a]', "list"),
+        ("arms.a = 3", "table"),
+        ('arms.a.augment = "none"', "augment.FIELD"),
+        ('arms.a.paper = "good"', "number"),
+    ],
+)
+def test_a_faulty_study_file_is_explained(text, message, tmp_path):
+    (tmp_path / "mine.toml").write_text(text)
+    with pytest.raises(WheatedgeError, match=message):
+        read_study(tmp_path / "mine.toml")
+
+
+def test_intervals_are_scipys():
+    values = np.random.default_rng(0).normal(size=5)
+    low, high = stats.ttest_1samp(values, 0).confidence_interval()
+    interval = Interval.of(values.tolist())
+    assert (interval.mean, interval.margin) == pytest.approx(((low + high) / 2, (high - low) / 2))
+    assert Interval(0, 1).is_apart_from(Interval(2.1, 1))
+    assert not Interval(0, 1).is_apart_from(Interval(1.9, 1))
+    assert not Interval.of([0]).is_apart_from(Interval.of([9]))
+
+
+def test_only_boxes_that_share_much_are_overlapping():
+    boxes = [[0, 0, 10, 10], [3, 0, 13, 10], [12, 0, 22, 10]]
+    assert overlapping(truth(boxes)).tolist() == [True, True, False]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_other_head_is_crossed_by_background_and_keeps_its_ends(seed):
+    boxes = [[x, 40 * row, x + 30, 40 * row + 12] for row in range(5) for x in (0, 170)]
+    image = np.zeros((200, 200, 3), np.uint8)
+    for left, top, right, bottom in boxes:
+        image[top:bottom, left:right] = 255
+    covered, chosen = cover_heads(image, truth(boxes), seed)
+    assert chosen.sum() == 5
+    assert not (covered > image).any()
+    for (left, top, right, bottom), is_chosen in zip(boxes, chosen, strict=True):
+        head = covered[top:bottom, left:right] > 0
+        assert head.mean() == pytest.approx(0.7 if is_chosen else 1)
+        assert head[:, [0, -1]].all()

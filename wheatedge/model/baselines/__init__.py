@@ -1,0 +1,1 @@
+"""The detectors that the papers compare with, from torchvision and transformers."""

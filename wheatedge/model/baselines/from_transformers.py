@@ -1,0 +1,83 @@
+"""DETR and RT-DETR, each on a ResNet-50."""
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor, nn
+from torchvision.transforms.functional import normalize
+
+from wheatedge.model.baselines.base import Baseline
+from wheatedge.model.boxes import to_cxcywh, to_xyxy
+
+_IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+class _Transformers(Baseline):
+    coco: str
+
+    @property
+    def backbone(self) -> nn.Module:
+        return self.network.model.backbone.model
+
+    def _fetch_coco(self) -> nn.Module:
+        return type(self.network).from_pretrained(self.coco)
+
+    @abstractmethod
+    def _run(self, pixels: Tensor, **options: Any) -> Any: ...
+
+    @abstractmethod
+    def _scores(self, logits: Tensor) -> Tensor: ...
+
+    def loss(self, images: Tensor, boxes_xyxy: list[Tensor], labels: list[Tensor]) -> Tensor:
+        targets = [
+            {"boxes": to_cxcywh(boxes) / _sides(images), "class_labels": classes}
+            for boxes, classes in zip(boxes_xyxy, labels, strict=True)
+        ]
+        return self._run(images / 255, labels=targets).loss
+
+    def detect(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        outputs = self._run(images / 255)
+        scores, labels = self._scores(outputs.logits).max(-1)
+        return to_xyxy(outputs.pred_boxes * _sides(images)), scores, labels
+
+
+def _sides(images: Tensor) -> Tensor:
+    return torch.tensor([images.shape[3], images.shape[2]] * 2, device=images.device)
+
+
+class DETR(_Transformers):
+    name, coco = "detr", "facebook/detr-resnet-50"
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        config = transformers.DetrConfig(num_labels=classes, auxiliary_loss=True)
+        self.network = transformers.DetrForObjectDetection(config)
+        # It is built with constant norms, from which a random backbone could never learn.
+        for name, layer in list(self.backbone.named_modules()):
+            if hasattr(layer, "running_mean"):
+                self.backbone.set_submodule(name, nn.BatchNorm2d(len(layer.get_buffer("weight"))))
+        self.backbone.requires_grad_()
+
+    def _run(self, pixels: Tensor, **options: Any) -> Any:
+        return self.network(normalize(pixels, _IMAGENET_MEAN, _IMAGENET_STD), **options)
+
+    def _scores(self, logits: Tensor) -> Tensor:
+        return logits.softmax(-1)[..., :-1]  # The last class is "nothing".
+
+
+class RTDETR(_Transformers):
+    name, coco = "rt-detr", "PekingU/rtdetr_r50vd"
+    imagenet_backbone = "resnet50d.ra2_in1k"
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        config = transformers.RTDetrConfig(num_labels=classes, freeze_backbone_batch_norms=False)
+        self.network = transformers.RTDetrForObjectDetection(config)
+
+    def _run(self, pixels: Tensor, **options: Any) -> Any:
+        return self.network(pixels, **options)
+
+    def _scores(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()

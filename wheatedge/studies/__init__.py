@@ -1,0 +1,1 @@
+"""The papers' experiments, and users' own: arms trained over several seeds, and compared."""

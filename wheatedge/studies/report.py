@@ -1,0 +1,107 @@
+"""A study's results, as text, as JSON and as a picture."""
+
+import io
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from wheatedge.files import replacing, write_text
+from wheatedge.studies.summary import METRICS, Interval, Row
+
+FILES = ("study.txt", "study.json", "study.png")
+_PLOTTED = ("ap50", "overlap_recall", "covered_recall")
+_KEY = (
+    "Means over seeds, with 95% intervals. They cover chance in training, not in the choice of "
+    "images.\nA * marks an interval that is clear of the first arm's. Val chose each run's epoch "
+    "and threshold."
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    study: str
+    about: str
+    set_up: str
+    paper: str
+    """What the rows' `paper` figures measure."""
+    timed_on: str
+    rows: list[Row]
+
+    def save(self, folder: Path) -> None:
+        text, data, picture = (folder / name for name in FILES)
+        write_text(text, str(self))
+        write_text(data, json.dumps(asdict(self), indent=2))
+        with replacing(picture) as temporary:
+            self._figure().savefig(temporary)
+
+    def __str__(self) -> str:
+        console = Console(file=(text := io.StringIO()), width=200, markup=False, emoji=False)
+        console.print(f"{self.study}: {self.about}\n{self.set_up}", soft_wrap=True)
+        console.print(self._arms(), *map(self._scores, self._splits()))
+        console.print(_KEY, f"Timed in torch, FP32, one image, on {self.timed_on}.", sep="\n")
+        if self.paper:
+            console.print(f"Paper: {self.paper}", soft_wrap=True)
+        return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+
+    def _splits(self) -> list[str]:
+        return [split for split in ("val", "test") if all(split in r.scores for r in self.rows)]
+
+    def _arms(self) -> Table:
+        titles = "model", "arm", "start", "seeds", "M parameters", "ms", "paper"
+        table = Table(*titles, box=box.MARKDOWN)
+        for row in self.rows:
+            costs = f"{row.parameters / 1e6:.2f}", f"{row.latency_ms:.1f}"
+            paper = "" if row.paper is None else f"{row.paper:g}"
+            table.add_row(row.model, row.arm, row.weights, str(len(row.seeds)), *costs, paper)
+        return table
+
+    def _scores(self, split: str) -> Table:
+        table = Table(f"{split}: model", "arm", *METRICS.values(), box=box.MARKDOWN)
+        for row in self.rows:
+            own, control = row.scores[split], self.rows[row.control].scores[split]
+            cells = [_cell(own[name], control[name]) if name in own else "" for name in METRICS]
+            table.add_row(row.model, row.arm, *cells)
+        return table
+
+    def _figure(self) -> Figure:
+        has_paper = any(row.paper is not None for row in self.rows)
+        figure = Figure((12, 1.9 + 0.4 * len(self.rows)), layout="constrained")
+        panels = figure.subplots(1, len(_PLOTTED) + has_paper, sharey=True)
+        for axes, metric in zip(panels, _PLOTTED, strict=False):
+            self._draw(axes, metric)
+        if has_paper:
+            published = [(r.paper, at) for at, r in enumerate(self.rows) if r.paper is not None]
+            panels[-1].plot(*zip(*published, strict=True), "D", color="grey")
+            panels[-1].set_title("the paper, on its own data", fontsize="medium")
+        for axes in panels:
+            axes.grid(alpha=0.3)
+            axes.locator_params("x", nbins=4)
+        names = [", ".join(dict.fromkeys([row.model, row.arm])) for row in self.rows]
+        panels[0].set_yticks(range(len(names)), names)
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+        figure.suptitle(f"{self.study}: means over seeds, with 95% intervals", parse_math=False)
+        return figure
+
+    def _draw(self, axes: Axes, metric: str) -> None:
+        for number, split in enumerate(self._splits()):
+            points = [
+                (each.mean, at + 0.2 * number - 0.1, each.margin or 0)
+                for at, row in enumerate(self.rows)
+                if (each := row.scores[split].get(metric))
+            ]
+            if points:
+                means, places, margins = zip(*points, strict=True)
+                axes.errorbar(means, places, xerr=margins, fmt=f"oC{number}", label=split)
+        axes.set_title(METRICS[metric], fontsize="medium")
+
+
+def _cell(own: Interval, control: Interval) -> str:
+    margin = "" if own.margin is None else f" ± {own.margin:.3f}"
+    return f"{own.mean:.3f}{margin}{' *' * own.is_apart_from(control)}"

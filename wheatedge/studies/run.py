@@ -1,0 +1,139 @@
+"""`wheatedge.run_study`: every arm over several seeds, then the report."""
+
+import multiprocessing
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from rich.console import Console
+
+from wheatedge import bundled
+from wheatedge.data.dataset import Dataset
+from wheatedge.data.load import load_dataset
+from wheatedge.errors import WheatedgeError
+from wheatedge.model.architecture import BASELINES, PRESETS
+from wheatedge.studies.definition import Study, TrainOptions, merged, read_study
+from wheatedge.studies.report import Report
+from wheatedge.studies.summary import summarise
+from wheatedge.studies.trial import Trial
+from wheatedge.training.prepare import read_request
+
+_MODELS = (*PRESETS, *BASELINES, bundled.NAME)
+_MOST_SEEDS = 100
+
+
+def run_study(
+    name: str | Path,
+    data: str | Path | Dataset,
+    out: str | Path,
+    *,
+    seeds: int = 3,
+    arms: Sequence[str] = (),
+    models: Sequence[str] = (),
+    paper: bool = False,
+    jobs: int = 1,
+    quiet: bool = False,
+    **options: Any,
+) -> Report:
+    """Train whatever `out` still lacks of a study, and write the report there.
+
+    `arms` and `models` choose what to train, and `paper` takes the paper's protocol, models and
+    split. `options` go to `wheatedge.train` for every arm. `jobs` runs are trained at once.
+    """
+    study, out = read_study(name), Path(out)
+    if not 1 <= seeds <= _MOST_SEEDS or jobs < 1:
+        raise WheatedgeError(f"seeds must be from 1 to {_MOST_SEEDS}, and jobs at least 1.")
+    if unknown := set(arms) - set(study.arms):
+        raise WheatedgeError(f"The arms are {', '.join(study.arms)}, not {unknown.pop()}.")
+    if paper and not study.paper.protocol:
+        raise WheatedgeError(f"The study {study.name} names no paper's protocol.")
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=quiet)
+    dataset = data if isinstance(data, Dataset) else load_dataset(Path(data))
+    for note in dataset.notes:
+        console.print(note)
+    dataset = replace(dataset, notes=())
+    if is_resplit := paper and study.paper.random_split > 0:
+        dataset = _split_at_random(dataset, study.paper.random_split)
+
+    given = {name: value for name, value in options.items() if value is not None}
+    shared = merged(study.train, {"protocol": study.paper.protocol} if paper else {}, given)
+    models = models or (study.paper.models if paper else ()) or study.models
+    trials = [
+        Trial(model, arm, seed, own, dataset, out)
+        for (model, arm), own in _arms(study, models, shared).items()
+        for seed in range(seeds)
+    ]
+    chosen = [trial for trial in trials if trial.arm in (arms or study.arms)]
+    for trial in chosen:
+        read_request(trial.model, **trial.options)
+        if conflict := trial.conflict():
+            raise WheatedgeError(f"{trial.folder.path} was run with {conflict}: use a new --out.")
+    # A seed of every arm at a time, so that a fault in any arm shows early.
+    _run(sorted((t for t in chosen if not t.scores()), key=lambda t: t.seed), jobs, console)
+
+    finished = [trial for trial in trials if trial.scores() and not trial.conflict()]
+    set_up = _set_up(dataset, shared, is_resplit)
+    timed_on = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
+    rows = summarise(study, finished)
+    report = Report(study.name, study.about, set_up, study.paper.figures, timed_on, rows)
+    report.save(out)
+    return report
+
+
+def _arms(
+    study: Study, models: Sequence[str], shared: TrainOptions
+) -> dict[tuple[str, str], TrainOptions]:
+    """The options of each model and arm."""
+    arms = {}
+    for model, (arm, own) in product(models, study.arms.items()):
+        options = merged(shared, own)
+        options.pop("paper", None)
+        if (model := options.pop("model", model)) not in _MODELS:
+            raise WheatedgeError(f"A study's models are {', '.join(_MODELS)}, not {model!r}.")
+        if "seed" in options:
+            raise WheatedgeError("A study chooses its own seeds: give their number with --seeds.")
+        arms[model, arm] = options
+    return arms
+
+
+def _split_at_random(dataset: Dataset, share: float) -> Dataset:
+    ranks = np.random.RandomState(0).permutation(len(dataset))
+    samples = tuple(
+        replace(sample, split="val" if rank < share * len(dataset) else "train")
+        for sample, rank in zip(dataset.samples, ranks, strict=True)
+    )
+    return replace(dataset, samples=samples)
+
+
+def _run(trials: list[Trial], jobs: int, console: Console) -> None:
+    def announce(number: int, trial: Trial) -> None:
+        console.print(f"Run {number} of {len(trials)}: {trial.folder.path}")
+
+    if jobs == 1:
+        for number, trial in enumerate(trials, 1):
+            announce(number, trial)
+            trial.run(console.quiet)
+        return
+    threads = max(1, torch.get_num_threads() // jobs)
+    spawn, running = multiprocessing.get_context("spawn"), set[Future[None]]()
+    with ProcessPoolExecutor(jobs, spawn, torch.set_num_threads, (threads,)) as pool:
+        # Nothing is queued ahead, so a fault or Ctrl-C starts no further run.
+        for number, trial in enumerate(trials, 1):
+            announce(number, trial)
+            running.add(pool.submit(trial.run, quiet=True))
+            while len(running) >= (jobs if number < len(trials) else 1):
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                for future in done:
+                    future.result()
+
+
+def _set_up(dataset: Dataset, shared: TrainOptions, is_resplit: bool) -> str:
+    splits = [sample.split for sample in dataset.samples]
+    sizes = ", ".join(f"{splits.count(name)} {name}" for name in dict.fromkeys(splits))
+    options = ", ".join(f"{name}={value}" for name, value in shared.items()) or "the defaults"
+    return f"Images: {sizes}{', split at random' * is_resplit}. Training: {options}."
