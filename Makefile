@@ -94,8 +94,9 @@ ifneq ($(filter tests,$(STEPS)),)
 	$(IN_TREE) $(GPU_PYTHON) -m pytest -m gpu tests/
 endif
 ifneq ($(filter sanitizer,$(STEPS)),)
+	@# cuda-bindings asks the driver for functions that it lacks. Python raises any other API error.
 	$(IN_TREE) sh -ec 'for tool in memcheck racecheck; do compute-sanitizer --tool $$tool \
-		--error-exitcode 1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels; done'
+		--report-api-errors no --error-exitcode 1 $(GPU_PYTHON) -m pytest -m gpu tests/kernels; done'
 endif
 ifneq ($(filter loader,$(STEPS)),)
 	$(WHEATEDGE) bench loader-parts "$(GPU_DATA)" --json > "$(RESULTS)/loader-parts.json"

@@ -3,7 +3,6 @@
 The maths is `pixel`'s, so that each kernel gives what its CPU twin gives.
 """
 
-import warnings
 from typing import Any
 
 import numba.cuda
@@ -19,18 +18,19 @@ vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
 cuda: Any = numba.cuda
 _kernel = cuda.jit(cache=True, fastmath=True)
 
-BLOCK = (16, 16)
+BLOCK = (16, 8)
 """A warp then covers 16 x 2 pixels, which touch few cache lines however the source is turned."""
-ROWS_A_THREAD = 8
+ROWS_A_THREAD = 32
 """Each thread reads its tile's record once for this many pixels."""
 _HISTOGRAM_THREADS = 256
 _HISTOGRAM_ROWS_A_BLOCK = 4
 
 # Small levels and the argmax are meant to be small launches.
-warnings.filterwarnings("ignore", message=".*Grid size .* GPU under-utilization")
+numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # type: ignore[attr-defined]
 
 
-@_kernel
+# Unbounded it takes 72 registers, and too few warps fit to hide its reads.
+@cuda.jit(cache=True, fastmath=True, max_registers=48)
 def render_kernel(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -> None:
     tile = tiles[cuda.blockIdx.z]
     dx = int32(cuda.blockIdx.x * BLOCK[0] + cuda.threadIdx.x)

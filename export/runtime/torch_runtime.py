@@ -1,6 +1,7 @@
 """A torch model, run on the device that holds it."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -11,6 +12,9 @@ from wheatedge.model.build import Network
 from wheatedge.model.deploy import deployable
 from wheatedge.model.network import WHDETR
 from wheatedge.model_info import ModelInfo
+
+# cuDNN plans every convolution anew in each thread that runs it, which takes seconds.
+_GPU_THREAD = ThreadPoolExecutor(1, "wheatedge-network")
 
 
 class TorchRuntime:
@@ -27,7 +31,10 @@ class TorchRuntime:
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         check_images(images, self.info)
-        return run_network(self._network, torch.from_numpy(images.copy()).to(self.device))
+        pixels = torch.from_numpy(images.copy()).to(self.device)
+        if pixels.is_cuda:
+            return _GPU_THREAD.submit(run_network, self._network, pixels).result()
+        return run_network(self._network, pixels)
 
     def close(self) -> None:
         vars(self).pop("_network", None)

@@ -3,6 +3,7 @@
 torch owns all memory: its allocator reuses blocks, where freeing one of Numba's stalls the GPU.
 """
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,9 @@ from torch import Tensor
 from wheatedge.kernels import gpu
 from wheatedge.kernels.gpu import cuda
 
+# Numba fails if two threads are the first to launch a kernel at once.
+_ONE_LAUNCHER = threading.Lock()
+
 
 def kernels_can_run() -> bool:
     return bool(cuda.is_available())
@@ -23,7 +27,7 @@ def kernels_can_run() -> bool:
 def launching(device: torch.device) -> Iterator[Any]:
     """Yield Numba's name for torch's current stream on `device`."""
     handle = torch.cuda.current_stream(device).cuda_stream
-    with cuda.gpus[device.index]:
+    with _ONE_LAUNCHER, cuda.gpus[device.index]:
         yield cuda.external_stream(handle) if handle else 0
 
 
