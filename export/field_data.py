@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wheatedge.data.dataset import Dataset
+from wheatedge.data.dataset import Dataset, spread
 from wheatedge.data.folders import walk
 from wheatedge.data.images import IMAGE_SUFFIXES
 from wheatedge.data.load import load_dataset
@@ -22,8 +21,6 @@ from wheatedge.model_info import ModelInfo
 CALIBRATION_IMAGES = 64
 _MOST_SCORED = 1000
 _LABEL_SUFFIXES = {".csv", ".tsv", ".json", ".txt", ".xml", ".yaml", ".yml"}
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class FieldData:
         files = sorted(walk(path)) if path.is_dir() else []
         photos = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
         if photos and not any(file.suffix.lower() in _LABEL_SUFFIXES for file in files):
-            return cls(_spread(photos, CALIBRATION_IMAGES), None)
+            return cls(spread(photos, CALIBRATION_IMAGES), None)
         dataset = load_dataset(path)
         for note in dataset.notes:
             say(note)
@@ -49,8 +46,8 @@ class FieldData:
             for order in (("train", "val", "test"), ("val", "train", "test"))
         )
         return cls(
-            [sample.path for sample in _spread(shown.samples, CALIBRATION_IMAGES)],
-            replace(scored, samples=tuple(_spread(scored.samples, _MOST_SCORED))),
+            [sample.path for sample in spread(shown.samples, CALIBRATION_IMAGES)],
+            replace(scored, samples=tuple(spread(scored.samples, _MOST_SCORED))),
         )
 
     def windows(self, runtime: Runtime, count: int) -> list[NDArray[np.uint8]]:
@@ -58,7 +55,7 @@ class FieldData:
         spy = _Spy(runtime)
         detector = Detector(spy)
         windows = []
-        for photo in _spread(self.photos, count):
+        for photo in spread(self.photos, count):
             detector(photo)
             # A search for the scale comes first, so the later passes are at the right one.
             windows.append(spy.inputs[3 * len(spy.inputs) // 4])
@@ -69,11 +66,6 @@ class FieldData:
 def drawn_windows(info: ModelInfo) -> list[NDArray[np.uint8]]:
     """Enough to find what overflows FP16, and to time INT8, but not to calibrate it for use."""
     return [repeated(draw_tile(info, seed), info.input_size) for seed in range(3)]
-
-
-def _spread(items: Sequence[Item], most: int) -> list[Item]:
-    """Evenly spaced, since neighbours in a listing tend to come from one site and one day."""
-    return [items[i * len(items) // min(most, len(items))] for i in range(min(most, len(items)))]
 
 
 class _Spy:

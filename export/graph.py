@@ -62,7 +62,7 @@ class Graph:
         """
         ends = [output.name for output in self.proto.graph.output]
         ends += [node.input[1] for node in self.nodes if node.op_type == "GridSample"]
-        ends += [node.input[0] for node in self.nodes if node.op_type == "TopK"]
+        ends += [node.input[0] for node in self.nodes if node.op_type in ("TopK", "Floor")]
         found: set[str] = set()
         while ends:
             name = ends.pop()

@@ -1,6 +1,7 @@
 """Frozen dataclasses of options that users change by name, with their limits checked."""
 
 import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import field, fields, replace
 from difflib import get_close_matches
 from itertools import pairwise
@@ -14,7 +15,7 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-__all__ = ["Options", "one_of", "parse_override", "tomllib", "whole", "within"]
+__all__ = ["Options", "as_changes", "one_of", "parse_override", "tomllib", "whole", "within"]
 
 _Self = TypeVar("_Self", bound="Options")
 
@@ -82,3 +83,8 @@ def parse_override(text: str) -> tuple[str, Any]:
     except ValueError:
         return name, value  # A bare word, such as a mask colour.
     return name, parts[0] if len(parts) == 1 else parts
+
+
+def as_changes(changes: Mapping[str, Any] | Iterable[str]) -> dict[str, Any]:
+    """A mapping, or the command line's `field=value` texts."""
+    return dict(changes if isinstance(changes, Mapping) else map(parse_override, changes))

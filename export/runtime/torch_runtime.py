@@ -1,6 +1,5 @@
 """A torch model, run on the device that holds it."""
 
-import copy
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 
 from wheatedge.export.runtime.base import RawOutputs, check_images
 from wheatedge.model.build import Network
-from wheatedge.model.deploy import deployable
+from wheatedge.model.deploy import deployable, fused_copy
 from wheatedge.model.network import WHDETR
 from wheatedge.model_info import ModelInfo
 
@@ -25,9 +24,7 @@ class TorchRuntime:
     def __init__(self, model: Network, info: ModelInfo) -> None:
         self.info = info
         self.device = next(model.parameters()).device
-        self._network = (
-            deployable(model) if isinstance(model, WHDETR) else copy.deepcopy(model).eval()
-        )
+        self._network = deployable(model) if isinstance(model, WHDETR) else fused_copy(model)
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         check_images(images, self.info)

@@ -14,6 +14,7 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.model.activation import heat_map
 from wheatedge.model.architecture import BASELINES
 from wheatedge.model.build import build
+from wheatedge.model.deploy import fused_copy
 from wheatedge.model.file import load_model, load_network, save_model, untrained_model
 
 
@@ -67,6 +68,11 @@ def test_its_file_detects_as_it_did_but_is_not_exported(baseline, tmp_path):
     with torch.no_grad():
         boxes, scores, labels = baseline.eval()(field()[0][None])
         torch.testing.assert_close(load_network(path)[0](field()[0][None]), (boxes, scores, labels))
+        fused = fused_copy(baseline)
+        torch.testing.assert_close(
+            fused(field()[0][None])[1].max(), scores.max(), atol=1e-3, rtol=0
+        )
+    assert not any(isinstance(layer, nn.BatchNorm2d) for layer in fused.modules())
     assert boxes.shape == (*scores.shape, 4)
     assert set(labels.flatten().tolist()) <= {0, 1}
     with pytest.raises(WheatedgeError, match="only WH-DETR"):

@@ -18,6 +18,7 @@ from wheatedge.model.architecture import PRESETS
 from wheatedge.model.backbone import Backbone
 from wheatedge.model.blocks import ConvNorm, GSConv
 from wheatedge.model.boxes import to_xyxy
+from wheatedge.model.late_values import LateValues
 from wheatedge.model.narrowing import narrow
 from wheatedge.model.neck import FPN, BiFPN, GSBiFPN
 from wheatedge.model.network import WHDETR
@@ -63,12 +64,16 @@ def test_gs_bifpn_follows_equations_5_to_9():
 
 
 def test_deformable_attention_matches_bilinear_samples_taken_one_by_one():
-    heads, levels, points, width = 2, 2, 3, 8
+    heads, levels, points, width = 2, 3, 3, 8
     shape = replace(PRESETS["wh-detr-l"], width=width, heads=heads, levels=levels, points=points)
     attention = DeformableAttention(shape)
     for weight in attention.parameters():
         weight.normal_(std=0.5)
-    pyramid = [torch.randn(2, width, 8, 12), torch.randn(2, width, 4, 6)]
+    pyramid = [
+        torch.randn(2, width, 8, 12),
+        torch.randn(2, width, 4, 6),
+        torch.randn(2, width, 2, 3),
+    ]
     queries, boxes = torch.randn(2, 3, width), torch.rand(2, 3, 4)
 
     offsets = attention.offsets(queries).view(2, 3, heads, levels, points, 2)
@@ -83,6 +88,12 @@ def test_deformable_attention_matches_bilinear_samples_taken_one_by_one():
         mixed[index[:3]] += weights[index[:3]][level * points + point] * torch.tensor(sample)
     expected = attention.output(mixed.flatten(2))
     torch.testing.assert_close(attention(queries, boxes, pyramid), expected, atol=1e-4, rtol=1e-4)
+
+    # Only the first level is large enough to be gathered. Many points fall outside it.
+    late = LateValues(shape)
+    late.load_state_dict(attention.state_dict())
+    late.values = nn.ModuleList([attention.value] * levels)
+    torch.testing.assert_close(late(queries, boxes, pyramid), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_rivalry_reports_the_largest_overlap_with_a_better_query():

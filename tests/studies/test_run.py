@@ -11,7 +11,8 @@ import wheatedge
 from wheatedge.cli.main import app
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
-from wheatedge.studies import summary, trial
+from wheatedge.model.baselines.from_torchvision import FCOS
+from wheatedge.studies import summary
 from wheatedge.studies.definition import read_study, shipped
 from wheatedge.training import run_folder
 
@@ -92,7 +93,7 @@ def test_a_stopped_study_goes_on_to_the_same_results(mine, data, tmp_path, monke
     with pytest.raises(WheatedgeError, match="epochs=2, not 3"):
         wheatedge.run_study(mine, data, out, epochs=3, **options)
     fewer = tuple(each for each in data.samples if each is not data.split("train").samples[0])
-    with pytest.raises(WheatedgeError, match="labels_checksum"):
+    with pytest.raises(WheatedgeError, match="train_images=4, not 3"):
         wheatedge.run_study(mine, replace(data, samples=fewer), out, **options)
     untested = replace(data, samples=tuple(each for each in data.samples if each.split != "test"))
     assert list(wheatedge.run_study(mine, untested, out, **options).rows[0].scores) == ["val"]
@@ -117,14 +118,25 @@ def test_the_papers_protocol_brings_its_optimiser_and_split(data, tmp_path):
     assert "split at random" in report.set_up
 
 
-def test_weights_that_cannot_be_had_leave_room_for_another_start(mine, data, tmp_path, monkeypatch):
-    def offline(*_, **__):
-        raise WheatedgeError("offline")
+def test_weights_that_cannot_be_had_stop_a_study_before_it_trains(data, tmp_path, monkeypatch):
+    def offline(*_):
+        raise ConnectionError
 
-    with monkeypatch.context() as patch, pytest.raises(WheatedgeError, match="offline"):
-        patch.setattr(trial, "train", offline)
-        wheatedge.run_study(mine, data, tmp_path, seeds=1, quiet=True)
-    assert wheatedge.run_study(mine, data, tmp_path, seeds=1, arms=["fpn"], **SMALL).rows
+    monkeypatch.setattr(FCOS, "_fetch_coco", offline)
+    with pytest.raises(WheatedgeError, match="--weights imagenet"):
+        wheatedge.run_study("masking", data, tmp_path, models=["wh-detr-n", "fcos"], size=128)
+    assert not list(tmp_path.iterdir())
+
+
+def test_another_report_is_never_replaced(mine, data, tmp_path):
+    (tmp_path / "study.txt").write_text("the user's own")
+    with pytest.raises(WheatedgeError, match="not this study's"):
+        wheatedge.run_study(mine, data, tmp_path, **SMALL)
+
+
+def test_a_baseline_is_not_given_arms_that_it_would_ignore(data, tmp_path):
+    with pytest.raises(WheatedgeError, match="loss of its own"):
+        wheatedge.run_study("loss", data, tmp_path, models=["fcos"], **SMALL)
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,9 @@ def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
     large = replace(data, samples=(replace(data.samples[0], path=tmp_path / "large.jpg"),))
     assert describe(data, {}, 256).source_scale == 2
     assert describe(large, {}, 256).source_scale == 1
+    # Fitted to 3,072 px they would stay large enough to learn from, but not for a tuned model.
+    tuned = replace(describe(data, {}, 3072), object_size=100)
+    assert describe(large, {}, 3072).source_scale < describe(large, {}, 3072, tuned).source_scale
 
 
 @pytest.mark.parametrize("gpu", [False, True])

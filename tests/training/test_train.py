@@ -25,6 +25,10 @@ def history(folder):
         return list(csv.DictReader(file))
 
 
+def press_ctrl_c(_):
+    raise KeyboardInterrupt
+
+
 def after_steps(monkeypatch, steps, fault):
     """Let `fault` change each loss from this step on."""
     real, calls = step.losses, iter(range(10**6))
@@ -83,7 +87,7 @@ def test_other_files_in_the_folder_are_never_replaced_unasked(field, tmp_path):
 
 def test_fine_tuning_keeps_what_it_knows_of_a_class_by_name(run):
     tuned, info = load_model(run / "model.safetensors")
-    wider, _ = tuned_model(str(run / "model.safetensors"), ("weed", *info.class_names))
+    wider = tuned_model(str(run / "model.safetensors"), ("weed", *info.class_names))
     assert torch.equal(wider.dense.score.weight[1], tuned.dense.score.weight[0])
     assert torch.equal(wider.neck.laterals[0][0].weight, tuned.neck.laterals[0][0].weight)
 
@@ -111,9 +115,6 @@ def test_fine_tuning_learns_other_classes(run, tmp_path):
 def test_a_resumed_run_ends_with_an_unbroken_ones_weights(field, tmp_path, monkeypatch):
     options = {"epochs": 4, "validate_every": 2, "accumulate": 2, "denoising": 8, **SMALL}
     unbroken = wheatedge.train(field, tmp_path / "unbroken", **options)
-
-    def press_ctrl_c(_):
-        raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         after_steps(patch, 10, press_ctrl_c)
@@ -198,3 +199,17 @@ def test_bad_options_get_one_sentence(options, message, field, tmp_path):
 def test_every_preset_trains_on_a_gpu(preset, precision, field, tmp_path):
     wheatedge.train(field, tmp_path, preset, epochs=30, precision=precision, **SMALL)
     assert float(history(tmp_path)[-1]["loss"]) < float(history(tmp_path)[0]["loss"])
+
+
+def test_a_run_that_release_0_1_began_from_its_bundled_model_resumes(field, tmp_path, monkeypatch):
+    options = {"epochs": 2, "validate_every": 1, "size": 128, "quiet": True}
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        after_steps(patch, 4, press_ctrl_c)
+        wheatedge.train(field, tmp_path, weights="random", **options)
+    saved = json.loads((tmp_path / "settings.json").read_text())
+    saved["model"] = {"start": "bundled", "pretrained": True}
+    del saved["settings"]["added_loss"], saved["settings"]["cuda_graphs"]
+    (tmp_path / "settings.json").write_text(json.dumps(saved))
+    weights = wheatedge.train(field, tmp_path, "bundled", resume=True, **options)
+    assert load_model(weights)[0].architecture.width == 64
+    assert [row["epoch"] for row in history(tmp_path)] == ["1", "2"]

@@ -106,7 +106,7 @@ RECIPES = {
 def resolve_recipe(recipe: str | Path | Recipe, overrides: Sequence[str] = ()) -> Recipe:
     """The recipe with this name or in this TOML file, changed by `field=value` overrides."""
     if not isinstance(recipe, Recipe):
-        recipe = _read(Path(recipe)) if Path(recipe).suffix == ".toml" else _named(str(recipe))
+        recipe = _read(Path(recipe)) if str(recipe).endswith(".toml") else _named(str(recipe))
     return recipe.changed(**dict(map(parse_override, overrides)))
 
 

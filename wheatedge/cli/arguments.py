@@ -16,3 +16,5 @@ Weights = Annotated[
 Changes = Annotated[
     list[str] | None, typer.Option("--set", help="field=value, for any other training setting.")
 ]
+Split = Annotated[str, typer.Option(help="train, val or test.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]

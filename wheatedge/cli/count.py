@@ -61,7 +61,7 @@ def count(
         typer.echo(f"Resumed: {summary.resumed:,} photos were already counted.")
     if left_out:
         kinds = ", ".join(f"{number} {suffix}" for suffix, number in left_out.most_common())
-        typer.echo(f"Left out files that are not JPEG, PNG, TIFF or WebP: {kinds}.")
+        typer.echo(f"Left out files that are not JPEG, PNG, TIFF, WebP or BMP: {kinds}.")
     heads, counted = sum(summary.counts.values()), len(summary.counts)
     typer.echo(
         f"{heads:,} heads in {counted:,} photo{'s' * (counted != 1)}: see {out / 'report.html'}"

@@ -4,7 +4,7 @@ import json
 
 import typer
 
-from wheatedge.cli.latency import AsJson
+from wheatedge.cli.arguments import AsJson
 from wheatedge.errors import WheatedgeError
 
 

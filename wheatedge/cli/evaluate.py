@@ -85,10 +85,12 @@ def evaluate(
             f"Split {split}, threshold {result.threshold:.3g}. Count errors are heads an image."
         )
         typer.echo(_table(result))
+    if plot or confusion:
+        from wheatedge.field.score_plots import plot_confusion, plot_counts
     if plot:
-        evaluation.plot_counts(result, plot)
+        plot_counts(result, plot)
     if confusion:
-        evaluation.plot_confusion(result, confusion)
+        plot_confusion(result, confusion)
     if heat_maps:
         draw_heat_maps(model, chosen.samples, result.threshold, heat_maps)
 

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from wheatedge.cli.arguments import Overwrite
+
 Source = Annotated[
     str,
     typer.Argument(help="A .safetensors or .onnx file, bundled, or a preset for random weights."),
@@ -26,7 +28,6 @@ Calibrate = Annotated[
 ]
 MaxLoss = Annotated[float, typer.Option(help="Refuse to lose more AP50 than this.")]
 MaxBatch = Annotated[int, typer.Option(help="The most images that the engine takes at once.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is at --out.")]
 _PRECISIONS = "fp32|fp16|int8"
 
 

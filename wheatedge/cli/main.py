@@ -8,6 +8,7 @@ import typer
 from wheatedge.cli import (
     bench_count,
     bench_detectors,
+    bench_loader,
     count,
     demo,
     doctor,
@@ -16,7 +17,7 @@ from wheatedge.cli import (
     export,
     inspect,
     latency,
-    loader,
+    preview,
     study,
     train,
 )
@@ -34,7 +35,7 @@ app.add_typer(bench, name="bench")
 app.command()(demo.demo)
 app.command()(inspect.inspect)
 app.command()(download.download)
-app.command()(loader.preview)
+app.command()(preview.preview)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(study.study)
@@ -43,8 +44,8 @@ app.command()(export.export)
 app.command()(export.build)
 app.command()(export.deploy)
 app.command()(doctor.doctor)
-bench.command()(loader.loader)
-bench.command()(loader.loader_parts)
+bench.command()(bench_loader.loader)
+bench.command()(bench_loader.loader_parts)
 bench.command()(bench_detectors.train)
 bench.command()(bench_detectors.networks)
 bench.command()(bench_detectors.trade_off)

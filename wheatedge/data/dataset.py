@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wheatedge.errors import WheatedgeError
+
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +42,9 @@ class Dataset:
             known = ", ".join(sorted({sample.split for sample in self.samples}))
             raise WheatedgeError(f"The data has no {name} split; it has: {known}.")
         return replace(self, samples=chosen)
+
+
+def spread(items: Sequence[_Item], most: int) -> list[_Item]:
+    """Evenly spaced, since neighbours in a listing tend to come from one site and one day."""
+    count = min(most, len(items))
+    return [items[index * len(items) // count] for index in range(count)]

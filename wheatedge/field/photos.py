@@ -46,7 +46,7 @@ def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
                 left_out[file.suffix.lower() or "no suffix"] += 1
     if not files:
         where = ", ".join(map(str, paths))
-        raise WheatedgeError(f"There are no JPEG, PNG, TIFF or WebP photos in {where}.")
+        raise WheatedgeError(f"There are no JPEG, PNG, TIFF, WebP or BMP photos in {where}.")
     base = os.path.commonpath([root if root.is_dir() else root.parent for root in roots])
     taken: set[str] = set()
     photos = []

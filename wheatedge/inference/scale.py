@@ -19,7 +19,7 @@ _SURE = 0.12
 _FEW_HEADS = 4
 _SMALLEST_HEAD, _LARGEST_HEAD = 12, 600
 """The range of the search, in a photo's own pixels."""
-_MOST_BLIND_SCALE = 1.1
+_MOST_BLIND_ZOOM = 2.2
 _GLANCE_TILES = 2
 _MOST_STEPS = 4
 _AIM = 1.06
@@ -63,7 +63,8 @@ def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) 
     limits = info.object_size / largest_head, info.object_size / _SMALLEST_HEAD
     # A large photo is often soft already. Enlarged, its blurs look like heads at every scale.
     is_large = long_side > max(info.source_size)
-    blind_limits = limits[0], min(limits[1], _MOST_BLIND_SCALE) if is_large else limits[1]
+    most_blind = _MOST_BLIND_ZOOM * info.source_scale
+    blind_limits = limits[0], min(limits[1], most_blind) if is_large else limits[1]
     start = first if is_sure else _surest_octave(view_at, first.view.scale, blind_limits)
     if start is None or start.heads < _FEW_HEADS:
         return first.view

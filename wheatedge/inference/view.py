@@ -52,7 +52,7 @@ class View:
 
     def look(self, tile: Tile) -> Detections:
         if tile not in self._found:
-            outputs = self._runtime.run(self._render(tile))
+            outputs = self._runtime.run(self.render(tile))
             self._queries = outputs.scores.shape[1]
             self._found[tile] = self._locate(outputs, tile)
         return self._found[tile]
@@ -96,7 +96,7 @@ class View:
         )
         return width, height
 
-    def _render(self, tile: Tile) -> NDArray[np.uint8]:
+    def render(self, tile: Tile) -> NDArray[np.uint8]:
         left, top, right, bottom = tile.window
         pixels = self._pixels[top:bottom, left:right]
         width, height = self._shown_size(tile)

@@ -6,6 +6,7 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import Architecture
 from wheatedge.model.blocks import GSConv
 from wheatedge.model.narrowing import narrow
@@ -22,6 +23,8 @@ class Backbone(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self._architecture = architecture
+        if not timm.is_model(architecture.backbone):
+            raise WheatedgeError(f"timm has no backbone {architecture.backbone}.")
         self._adopt(timm.create_model(architecture.backbone), examples=None)
         with torch.no_grad():
             self.channels = [level.shape[1] for level in self.eval()(torch.zeros(1, 3, 64, 64))]

@@ -26,6 +26,9 @@ class ConvNorm(nn.Sequential):
 class GSConv(nn.Module):
     """A convolution to half width, a depthwise one of that, and the two interleaved."""
 
+    shuffles = True
+    """Off where the layers around it have taken the shuffle over."""
+
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, *, stride: int = 1) -> None:
         super().__init__()
         half = outputs // 2
@@ -34,6 +37,8 @@ class GSConv(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         dense = self.dense(features)
+        if not self.shuffles:
+            return torch.cat([dense, self.depthwise(dense)], 1)
         shuffled = torch.stack([dense, self.depthwise(dense)], 2).flatten(1, 2)
         return shuffled.contiguous(memory_format=torch.channels_last)
 

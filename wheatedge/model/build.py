@@ -1,6 +1,5 @@
 """A network with random weights, from the description that a model file keeps of it."""
 
-from dataclasses import asdict
 from typing import Any
 
 from wheatedge.model.architecture import Architecture
@@ -21,9 +20,3 @@ def build(description: dict[str, Any], classes: int) -> Network:
     from wheatedge.model.baselines.from_transformers import DETR, RTDETR
 
     return (DETR if description["baseline"] == "detr" else RTDETR)(classes)
-
-
-def description_of(network: Network) -> dict[str, Any]:
-    if isinstance(network, Baseline):
-        return {"baseline": network.name}
-    return asdict(network.architecture)

@@ -2,6 +2,7 @@
 
 import copy
 from itertools import pairwise
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,10 @@ from torch.nn.utils import fuse_conv_bn_eval
 from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import MAX_QUERIES
 from wheatedge.model.boxes import to_xyxy
+from wheatedge.model.folding import can_fold, fold_projections
 from wheatedge.model.network import WHDETR
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 class Deployed(nn.Module):
@@ -34,18 +38,21 @@ def deployable(
         raise WheatedgeError(f"This model can keep 1 to {depth} decoder layers.")
     if queries is not None and not 1 <= queries <= MAX_QUERIES:
         raise WheatedgeError(f"The number of queries must be from 1 to {MAX_QUERIES}.")
-    network = copy.deepcopy(model).eval().requires_grad_(False)
+    network = fused_copy(model)
     network.decoder.layers = network.decoder.layers[:decoder_layers]
     network.backbone.fold_gain()
-    fuse_batch_norms(network)
+    if can_fold(network):
+        fold_projections(network)
     return Deployed(network, queries or model.architecture.queries).eval()
 
 
-def fuse_batch_norms(root: nn.Module) -> None:
-    """Fold each batch norm into the convolution declared just before it. `root` is in eval mode."""
+def fused_copy(model: _Module) -> _Module:
+    """For inference, with each batch norm folded into the convolution declared just before it."""
+    root = copy.deepcopy(model).eval().requires_grad_(False)
     for parent in list(root.modules()):
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                 setattr(parent, conv_name, fuse_conv_bn_eval(conv, norm))
                 # timm's norm layers carry their activation.
                 setattr(parent, norm_name, getattr(norm, "act", nn.Identity()))
+    return root

@@ -1,5 +1,7 @@
 """`model.safetensors`: the weights and their description, with no pickle."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -35,19 +37,29 @@ def load_model(name: str | Path) -> tuple[WHDETR, ModelInfo]:
     return model, info
 
 
-def load_network(name: str | Path) -> tuple[Network, ModelInfo]:
-    """The model in eval mode, on the CPU."""
+def read_info(name: str | Path) -> ModelInfo:
     path = locate(name, ".safetensors")
     if not path.is_file():
         raise WheatedgeError(f"There is no model file at {path}.")
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            info = ModelInfo.from_json((file.metadata() or {}).get(METADATA_KEY), path)
+    with _explaining_damage(path), safetensors.safe_open(path, "pt") as file:
+        return ModelInfo.from_json((file.metadata() or {}).get(METADATA_KEY), path)
+
+
+def load_network(name: str | Path) -> tuple[Network, ModelInfo]:
+    """The model in eval mode, on the CPU."""
+    path, info = locate(name, ".safetensors"), read_info(name)
+    with _explaining_damage(path):
         model = build(info.architecture, len(info.class_names))
         model.load_state_dict(safetensors.torch.load_file(path))
+    return model.eval(), info
+
+
+@contextmanager
+def _explaining_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (safetensors.SafetensorError, RuntimeError, TypeError) as error:
         raise WheatedgeError(f"{path} is damaged, or is not a wheatedge model file.") from error
-    return model.eval(), info
 
 
 def untrained_model(preset: str, size: int) -> tuple[WHDETR, ModelInfo]:

@@ -26,25 +26,31 @@ class DeformableAttention(nn.Module):
 
     def forward(self, queries: Tensor, boxes: Tensor, pyramid: list[Tensor]) -> Tensor:
         """`queries` is (batch, n, width); `boxes` is cxcywh, with the image spanning 0 to 1."""
-        count, width = queries.shape[1:]
         centres, sides = boxes[:, :, None].chunk(2, -1)
         offsets = self.offsets(queries).float().unflatten(-1, (-1, 2))
         grid = (2 * centres - 1) + offsets * (sides / self.points)
-        # Heads join the batch axis, as GridSample takes only four dimensions.
-        grid = grid.unflatten(2, (self.heads, -1)).transpose(1, 2).flatten(0, 1)
-        weights = self.weights(queries).unflatten(-1, (self.heads, -1)).softmax(-1)
-        weights = weights.transpose(1, 2).flatten(0, 1)
+        grid = grid.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        weights = self.weights(queries).unflatten(-1, (self.heads, -1)).softmax(-1).transpose(1, 2)
+        return self.output(self.mix(pyramid, grid, weights).flatten(1, 2).transpose(1, 2))
 
+    def mix(self, pyramid: list[Tensor], grid: Tensor, weights: Tensor) -> Tensor:
+        """Points (batch, heads, n, points, 2) and their weights to (batch, heads, channels, n)."""
+        return self.sample([self.value(level) for level in pyramid], grid, weights)
+
+    def sample(self, levels: list[Tensor], grid: Tensor, weights: Tensor) -> Tensor:
+        # Heads join the batch axis, as GridSample takes only four dimensions.
         samples = [
             functional.grid_sample(self._by_head(level), level_grid, align_corners=False)
-            for level, level_grid in zip(pyramid, grid.split(self.points, 2), strict=True)
+            for level, level_grid in zip(
+                levels, grid.flatten(0, 1).split(self.points, 2), strict=True
+            )
         ]
-        mixed = (torch.cat(samples, -1) * weights[:, None]).sum(-1)
-        return self.output(mixed.reshape(-1, width, count).transpose(1, 2))
+        mixed = (torch.cat(samples, -1) * weights.flatten(0, 1)[:, None]).sum(-1)
+        return mixed.unflatten(0, (-1, self.heads))
 
     def _by_head(self, level: Tensor) -> Tensor:
         _, width, rows, columns = level.shape
-        return self.value(level).float().reshape(-1, width // self.heads, rows, columns)
+        return level.float().reshape(-1, width // self.heads, rows, columns)
 
 
 def _spokes(heads: int, levels: int, points: int) -> Tensor:

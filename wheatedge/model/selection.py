@@ -94,8 +94,11 @@ class TokenSelector(nn.Module):
         self.score = _score_head(width, classes)
         self.box = residual_mlp(width, width, 4)
 
+    def embedded(self, pyramid: list[Tensor]) -> Tensor:
+        return self.embed(torch.cat([as_tokens(level) for level in pyramid], 1))
+
     def forward(self, pyramid: list[Tensor], queries: int) -> Selection:
-        tokens = self.embed(torch.cat([as_tokens(level) for level in pyramid], 1))
+        tokens = self.embedded(pyramid)
         logits = self.score(tokens).float()
         chosen = _best(logits.amax(-1), queries)
         anchors = torch.cat(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.options import tomllib
+from wheatedge.options import as_changes, tomllib
 
 _ARM_NAME = re.compile(r"[A-Za-z0-9][\w+-]{0,63}")
 _NESTED = ("augment", "network")
@@ -90,6 +90,10 @@ def merged(*layers: TrainOptions) -> TrainOptions:
     """Later layers win, field by field."""
     options: TrainOptions = {}
     for layer in layers:
-        nested = {part: options.get(part, {}) | layer[part] for part in _NESTED if part in layer}
+        nested = {
+            part: options.get(part, {}) | as_changes(layer[part])
+            for part in _NESTED
+            if part in layer
+        }
         options |= layer | nested
     return options

@@ -2,6 +2,7 @@
 
 import io
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,16 +12,27 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from wheatedge.errors import WheatedgeError
 from wheatedge.files import replacing, write_text
 from wheatedge.studies.summary import METRICS, Interval, Row
 
-FILES = ("study.txt", "study.json", "study.png")
+_FILES = ("study.txt", "study.json", "study.png")
 _PLOTTED = ("ap50", "overlap_recall", "covered_recall")
 _KEY = (
     "Means over seeds, with 95% intervals. They cover chance in training, not in the choice of "
     "images.\nA * marks an interval that is clear of the first arm's. Val chose each run's epoch "
     "and threshold."
 )
+
+
+def check_room(folder: Path, study: str) -> None:
+    """A report replaces only an earlier one of the same study."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads((folder / "study.json").read_bytes())["study"] == study:
+            return
+    for name in _FILES:
+        if (folder / name).exists():
+            raise WheatedgeError(f"{folder / name} is not this study's: choose another --out.")
 
 
 @dataclass(frozen=True)
@@ -34,9 +46,9 @@ class Report:
     rows: list[Row]
 
     def save(self, folder: Path) -> None:
-        text, data, picture = (folder / name for name in FILES)
-        write_text(text, str(self))
+        text, data, picture = (folder / name for name in _FILES)
         write_text(data, json.dumps(asdict(self), indent=2))
+        write_text(text, str(self))
         with replacing(picture) as temporary:
             self._figure().savefig(temporary)
 
@@ -53,12 +65,14 @@ class Report:
         return [split for split in ("val", "test") if all(split in r.scores for r in self.rows)]
 
     def _arms(self) -> Table:
-        titles = "model", "arm", "start", "seeds", "M parameters", "ms", "paper"
+        titles = "model", "arm", "start", "training", "seeds", "M parameters", "ms", "paper"
         table = Table(*titles, box=box.MARKDOWN)
         for row in self.rows:
             costs = f"{row.parameters / 1e6:.2f}", f"{row.latency_ms:.1f}"
             paper = "" if row.paper is None else f"{row.paper:g}"
-            table.add_row(row.model, row.arm, row.weights, str(len(row.seeds)), *costs, paper)
+            table.add_row(
+                row.model, row.arm, row.weights, row.training, str(len(row.seeds)), *costs, paper
+            )
         return table
 
     def _scores(self, split: str) -> Table:

@@ -2,7 +2,7 @@
 
 import multiprocessing
 from collections.abc import Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -18,10 +18,10 @@ from wheatedge.data.load import load_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import BASELINES, PRESETS
 from wheatedge.studies.definition import Study, TrainOptions, merged, read_study
-from wheatedge.studies.report import Report
+from wheatedge.studies.report import Report, check_room
 from wheatedge.studies.summary import summarise
 from wheatedge.studies.trial import Trial
-from wheatedge.training.prepare import read_request
+from wheatedge.training.prepare import starting_network
 
 _MODELS = (*PRESETS, *BASELINES, bundled.NAME)
 _MOST_SEEDS = 100
@@ -63,20 +63,24 @@ def run_study(
     given = {name: value for name, value in options.items() if value is not None}
     shared = merged(study.train, {"protocol": study.paper.protocol} if paper else {}, given)
     models = models or (study.paper.models if paper else ()) or study.models
-    trials = [
-        Trial(model, arm, seed, own, dataset, out)
-        for (model, arm), own in _arms(study, models, shared).items()
-        for seed in range(seeds)
-    ]
-    chosen = [trial for trial in trials if trial.arm in (arms or study.arms)]
-    for trial in chosen:
-        read_request(trial.model, **trial.options)
-        if conflict := trial.conflict():
-            raise WheatedgeError(f"{trial.folder.path} was run with {conflict}: use a new --out.")
+
+    def trials_on(models: Sequence[str]) -> list[Trial]:
+        planned = _arms(study, models, shared).items()
+        return [
+            Trial(*names, seed, own, dataset, out)
+            for names, own in planned
+            for seed in range(seeds)
+        ]
+
+    check_room(out, study.name)
+    chosen = [trial for trial in trials_on(models) if trial.arm in (arms or study.arms)]
+    _check(chosen)
     # A seed of every arm at a time, so that a fault in any arm shows early.
     _run(sorted((t for t in chosen if not t.scores()), key=lambda t: t.seed), jobs, console)
 
-    finished = [trial for trial in trials if trial.scores() and not trial.conflict()]
+    # The report also holds what earlier calls trained in the same way.
+    every = trials_on(list(dict.fromkeys([*models, *_MODELS])))
+    finished = [trial for trial in every if trial.scores() and not trial.difference()]
     set_up = _set_up(dataset, shared, is_resplit)
     timed_on = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
     rows = summarise(study, finished)
@@ -99,6 +103,18 @@ def _arms(
             raise WheatedgeError("A study chooses its own seeds: give their number with --seeds.")
         arms[model, arm] = options
     return arms
+
+
+def _check(trials: list[Trial]) -> None:
+    """Find what would stop the study before hours go into it."""
+    for trial in trials:
+        if difference := trial.difference():
+            raise WheatedgeError(
+                f"{trial.folder.path} is another run ({difference}): match it, or use a new --out."
+            )
+    starts = {(t.model, t.options.get("weights")): t for t in trials if not t.is_trained()}
+    for trial in list(starts.values())[1:]:
+        starting_network(*trial.plan())
 
 
 def _split_at_random(dataset: Dataset, share: float) -> Dataset:
@@ -129,6 +145,8 @@ def _run(trials: list[Trial], jobs: int, console: Console) -> None:
             while len(running) >= (jobs if number < len(trials) else 1):
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 for future in done:
+                    if isinstance(future.exception(), BrokenExecutor):
+                        raise WheatedgeError("A run was killed, perhaps for memory: lower --jobs.")
                     future.result()
 
 

@@ -53,6 +53,7 @@ class Row:
     arm: str
     weights: str
     """What it started from."""
+    training: str
     seeds: list[int]
     scores: dict[str, dict[str, Interval]]
     """By split, then by metric."""
@@ -75,9 +76,12 @@ def summarise(study: Study, trials: Sequence[Trial]) -> list[Row]:
         # Arms that name their own models are compared with one another.
         control = controls.setdefault(None if "model" in study.arms[arm] else model, len(rows))
         scores = _intervals([trial.scores() or {} for trial in seeds])
-        weights = seeds[0].folder.saved()["model"]["weights"]
+        saved = seeds[0].folder.saved()
+        weights, settings = saved["model"]["weights"], saved["settings"]
+        length = "{epochs} epochs" if settings["epochs"] else "{minutes} minutes"
+        training = f"{{size}} px, batch {{batch_size}}, {length}".format(**settings)
         numbers, paper = [trial.seed for trial in seeds], study.published(arm, model)
-        rows.append(Row(model, arm, weights, numbers, scores, control, paper, *cost))
+        rows.append(Row(model, arm, weights, training, numbers, scores, control, paper, *cost))
     return rows
 
 

@@ -1,17 +1,16 @@
 """One arm on one model with one seed: its run folder, and the scores that are kept there."""
 
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
-from wheatedge.errors import WheatedgeError
 from wheatedge.files import write_text
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.evaluate import predict
@@ -19,6 +18,8 @@ from wheatedge.metrics.matching import match
 from wheatedge.metrics.scores import score
 from wheatedge.studies.definition import TrainOptions
 from wheatedge.studies.hidden_heads import cover_heads, overlapping
+from wheatedge.training.job import Job
+from wheatedge.training.prepare import Request, plan_job, read_request
 from wheatedge.training.run_folder import RunFolder, labels_checksum
 from wheatedge.training.train import train
 
@@ -38,42 +39,38 @@ class Trial:
     def folder(self) -> RunFolder:
         return RunFolder(self.out / self.model / self.arm / f"seed-{self.seed}")
 
+    def plan(self) -> tuple[Request, Job]:
+        request = read_request(self.model, seed=self.seed, **self.options)
+        return request, plan_job(self.dataset, request, earlier={})
+
+    def is_trained(self) -> bool:
+        return self.folder.has_begun() and self.folder.saved()["finished"]
+
+    def difference(self) -> str | None:
+        """How the work that is saved in its folder differs from this trial, if it does."""
+        job = self.plan()[1]
+        has_work = self.is_trained() or self.folder.checkpoint.exists()
+        return self.folder.difference(job) if has_work else None
+
     def scores(self) -> SplitScores | None:
-        """None until the trial is finished, or if the test images have changed since."""
+        """None until the trial is finished, or if the held-out images have changed since."""
         path = self.folder.path / "scores.json"
         scores = json.loads(path.read_bytes()) if path.exists() else {}
-        is_fresh = scores.pop("labels_checksum", None) == labels_checksum(self.dataset.samples)
-        return scores if is_fresh else None
+        return scores if scores.pop("checksum", None) == self._checksum() else None
 
-    def conflict(self) -> str | None:
-        """How the folder's earlier run differs from this trial, if it does."""
-        path = self.folder.path / "trial.json"
-        if not path.exists():
-            return None
-        then, now = json.loads(path.read_bytes()), json.loads(json.dumps(self._asked()))
-        for name in sorted({*then, *now}):
-            if then.get(name) != now.get(name):
-                return f"{name}={then.get(name)}, not {now.get(name)}"
-        return None
-
-    def _asked(self) -> dict[str, Any]:
-        learnt_from = [sample for sample in self.dataset.samples if sample.split != "test"]
-        return {**self.options, "labels_checksum": labels_checksum(learnt_from)}
+    def _checksum(self) -> list[int]:
+        samples = self.dataset.samples
+        groups = ascii([(sample.split, sample.domain) for sample in samples])
+        return [labels_checksum(samples), zlib.crc32(groups.encode())]
 
     def run(self, quiet: bool) -> None:
         """Go on from wherever an earlier call stopped."""
-        folder, record = self.folder, self.folder.path / "trial.json"
-        resume = record.exists() and folder.has_begun()
-        if not (resume and folder.saved()["finished"]):
-            folder.check_usable(resume, overwrite=False)
-            write_text(record, json.dumps(self._asked(), indent=2))
-            options = {**self.options, "seed": self.seed, "resume": resume, "quiet": quiet}
-            try:
-                train(self.dataset, folder.path, self.model, **options)
-            except WheatedgeError:
-                if not folder.has_begun():  # The user may then choose other weights.
-                    record.unlink()
-                raise
+        folder = self.folder
+        if not self.is_trained():
+            resume = folder.checkpoint.exists()
+            start = {"resume": resume, "overwrite": folder.has_begun() and not resume}
+            options = {**self.options, **start, "seed": self.seed, "quiet": quiet}
+            train(self.dataset, folder.path, self.model, **options)
         held_out = sorted({"val", "test"} & {sample.split for sample in self.dataset.samples})
         with Detector(folder.model) as detector:
             detector.scale = detector.info.source_scale  # A search would differ between arms.
@@ -81,8 +78,8 @@ class Trial:
                 split: _score(detector, self.dataset.split(split).samples)
                 for split in reversed(held_out)
             }
-        checksum = {"labels_checksum": labels_checksum(self.dataset.samples)}
-        write_text(folder.path / "scores.json", json.dumps(scores | checksum, indent=2))
+        record = {**scores, "checksum": self._checksum()}
+        write_text(folder.path / "scores.json", json.dumps(record, indent=2))
 
 
 def _score(detector: Detector, samples: Sequence[Sample]) -> dict[str, float | None]:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from wheatedge.model.build import Network
 from wheatedge.training.recording import Replayed
 from wheatedge.training.settings import Settings
 
@@ -85,26 +86,24 @@ def _is_tall(weight: Tensor) -> bool:
     return len(weight) ** 2 > weight.numel()
 
 
-def make_optimizer(
-    model: nn.Module, settings: Settings, fused: bool, cuda_graphs: bool
-) -> MuonAdam:
+def make_optimizer(model: Network, settings: Settings, fused: bool, cuda_graphs: bool) -> MuonAdam:
     """Each group keeps its `peak_lr`, which the schedule scales."""
-    groups = defaultdict(list)
-    for name, weight in model.named_parameters():
+    groups, backbone = defaultdict(list), set(model.backbone.parameters())
+    for weight in model.parameters():
         if weight.requires_grad:
             is_matrix = min(len(weight), weight.numel() // len(weight)) >= _MIN_MATRIX_SIDE
             is_depthwise = weight.dim() == 4 and weight.shape[1] == 1
             muon = settings.optimizer == "muon" and is_matrix and not is_depthwise
-            groups["backbone." in name, weight.dim() > 1, muon].append(weight)
+            groups[weight in backbone, weight.dim() > 1, muon].append(weight)
     return MuonAdam(
         [
             {
                 "params": weights,
-                "peak_lr": settings.learning_rate * (settings.backbone_rate if backbone else 1),
+                "peak_lr": settings.learning_rate * (settings.backbone_rate if in_backbone else 1),
                 "weight_decay": settings.weight_decay if decays else 0.0,
                 "muon": muon,
             }
-            for (backbone, decays, muon), weights in groups.items()
+            for (in_backbone, decays, muon), weights in groups.items()
         ],
         cuda_graphs,
         betas=(0.9, 0.99),

@@ -1,19 +1,24 @@
 """From a user's options to the network and the job."""
 
-from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import torch
 
+from wheatedge import bundled
 from wheatedge.augment.recipe import Recipe, resolve_recipe
 from wheatedge.data.dataset import Dataset
-from wheatedge.errors import WheatedgeError
+from wheatedge.errors import WheatedgeError, explain_missing_extra
+from wheatedge.model.architecture import PRESETS
 from wheatedge.model.build import Network, build
-from wheatedge.options import parse_override
+from wheatedge.model.file import read_info
+from wheatedge.options import as_changes
 from wheatedge.training.job import Job
 from wheatedge.training.settings import PROTOCOLS, Settings, suited_to
 from wheatedge.training.start import choose_weights, describe_start, load_weights, tuned_model
 from wheatedge.training.survey import describe, fitted_to
+
+_OWN_LOSS = {"score_loss", "added_loss", "eiou_weight", "eiou_alpha", "eiou_beta", "denoising"}
 
 
 class Request(NamedTuple):
@@ -36,37 +41,47 @@ def read_request(model: str, protocol: str | None = None, **options: Any) -> Req
         **({"epochs": None} if "minutes" in given else {}),
         **given,
     }
-    description = describe_start(model, _as_changes(asked.pop("network", ())))
+    description = describe_start(model, as_changes(asked.pop("network", ())))
     weights = choose_weights(model, asked.pop("weights", None), asked.pop("pretrained", True))
     recipe = resolve_recipe(asked.pop("recipe", "quick"))
-    recipe = recipe.changed(**_as_changes(asked.pop("augment", ())))
+    recipe = recipe.changed(**as_changes(asked.pop("augment", ())))
     Settings().changed(**asked)
     return Request(model, description, weights, recipe, asked)
 
 
-def _as_changes(changes: Any) -> dict[str, Any]:
-    """A mapping, or the command line's `field=value` texts."""
-    return dict(changes if isinstance(changes, Mapping) else map(parse_override, changes))
-
-
-def prepare(dataset: Dataset, request: Request, earlier: dict[str, Any]) -> tuple[Network, Job]:
+def plan_job(dataset: Dataset, request: Request, earlier: dict[str, Any]) -> Job:
     """`earlier` holds the settings of a run being resumed, which stand in for today's defaults."""
     training, validation = dataset.split("train"), dataset.split("val")
     if not any(len(sample.labels) for sample in validation.samples):
         raise WheatedgeError("The val split has no boxes to choose a model by: add some to it.")
-    asked, description = dict(request.settings), request.description
-    torch.manual_seed(Settings().changed(**earlier | asked).seed)
+    description, tuned, gpu = request.description, None, torch.cuda.is_available()
     if description is None:
-        network, tuned = tuned_model(request.model, dataset.class_names)
+        tuned = read_info(request.model)
         description = tuned.architecture
-        asked.setdefault("size", tuned.input_size)
-    else:
-        network = build(description, len(dataset.class_names))
-    gpu = torch.cuda.is_available()
+    if "baseline" in description and (unused := _OWN_LOSS & set(request.settings)):
+        raise WheatedgeError(f"{request.model} has a loss of its own, and takes no {unused.pop()}.")
     suited = suited_to(description, request.weights != "random", gpu)
-    settings = fitted_to(Settings().changed(**suited | earlier | asked), training, validation, gpu)
-    info = describe(training, description, settings.size)
-    load_weights(network, request.weights, training, info)
-    return network, Job(
-        request.model, request.weights, settings, request.recipe, info, training, validation
-    )
+    suited |= {"size": tuned.input_size} if tuned else {}
+    settings = Settings().changed(**suited | earlier | request.settings)
+    settings = fitted_to(settings, training, validation, gpu)
+    info = describe(training, description, settings.size, tuned)
+    return Job(request.model, request.weights, settings, request.recipe, info, training, validation)
+
+
+def starting_network(request: Request, job: Job) -> Network:
+    torch.manual_seed(job.settings.seed)
+    with explain_missing_extra():
+        if request.description is None:
+            network = tuned_model(request.model, job.info.class_names)
+        else:
+            network = build(request.description, len(job.info.class_names))
+        load_weights(network, request.weights, job.training, job.info)
+    return network
+
+
+def as_begun(request: Request, saved: dict[str, Any]) -> Request:
+    """The request of a run that has a checkpoint, whichever release began it."""
+    if request.model == bundled.NAME and "weights" not in saved["model"]:
+        # Release 0.1.0 did not record the network, and its bundled model was this one.
+        return request._replace(description=asdict(PRESETS["wh-detr-n"]))
+    return request

@@ -71,16 +71,15 @@ class RunFolder:
                 return saved
         raise WheatedgeError(f"{self.path} holds no run to resume.")
 
-    def check_same(self, job: Job) -> None:
-        """A run goes on only as it began."""
-        saved, given = self.saved(), _decisions(job)
-        for part, now in json.loads(json.dumps(given)).items():
+    def difference(self, job: Job) -> str | None:
+        """How the run in this folder differs from `job`, if it does."""
+        saved = self.saved()
+        for part, now in json.loads(json.dumps(_decisions(job))).items():
+            # An earlier release recorded fewer names.
             for name in filter(saved[part].__contains__, now):
                 if now[name] != saved[part][name]:
-                    raise WheatedgeError(
-                        f"Resume with the run's own data and options: its {part} had "
-                        f"{name}={saved[part][name]}, not {now[name]}."
-                    )
+                    return f"its {part} had {name}={saved[part][name]}, not {now[name]}"
+        return None
 
     def begin(self, job: Job, resumed: bool) -> None:
         if not resumed:

@@ -4,12 +4,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch import Tensor
 
 from wheatedge import bundled
 from wheatedge.augment.recipe import Recipe
-from wheatedge.data.dataset import Dataset
+from wheatedge.data.dataset import Dataset, spread
 from wheatedge.errors import WheatedgeError
 from wheatedge.loader.loader import Loader
 from wheatedge.model.architecture import BASELINES, PRESETS
@@ -45,13 +44,19 @@ def choose_weights(model: str, weights: str | None, pretrained: bool) -> str:
     return weights or (choices[0] if pretrained else "random")
 
 
-def tuned_model(source: str, class_names: tuple[str, ...]) -> tuple[Network, ModelInfo]:
-    """A file's network with its description. Classes that are new to it start afresh."""
+def tuned_model(source: str, class_names: tuple[str, ...]) -> Network:
+    """A file's network. Classes that are new to it start afresh."""
     tuned, info = load_network(source)
     model = build(info.architecture, len(class_names))
     if isinstance(model, Baseline):
-        model.take_weights(tuned.get_submodule("network"))
-        return model, info
+        weights = tuned.get_submodule("network").state_dict()
+        if len(class_names) > 1 and class_names != info.class_names:
+            # Its class layers are those whose shape follows the number of classes.
+            wider = build(info.architecture, len(info.class_names) + 1)
+            shapes = wider.get_submodule("network").state_dict()
+            weights = {name: w for name, w in weights.items() if w.shape == shapes[name].shape}
+        model.take_weights(weights)
+        return model
     weights, fresh = tuned.state_dict(), model.state_dict()
     # Tools name the one class in many ways, and it is still the same class.
     rows = {name: row for row, name in enumerate(info.class_names)}
@@ -63,7 +68,7 @@ def tuned_model(source: str, class_names: tuple[str, ...]) -> tuple[Network, Mod
                 fresh[name][row] = weights[name][rows[class_name]]
         weights[name] = fresh[name]
     model.load_state_dict(weights)
-    return model, info
+    return model
 
 
 def load_weights(model: Network, weights: str, training: Dataset, info: ModelInfo) -> None:
@@ -79,8 +84,7 @@ def load_weights(model: Network, weights: str, training: Dataset, info: ModelInf
 
 def _example_crops(training: Dataset, info: ModelInfo) -> Tensor:
     """A few training images, spread over the set, at the scale at which the network sees them."""
-    chosen = np.linspace(0, len(training) - 1, _EXAMPLES).round().astype(int)
-    examples = replace(training, samples=tuple(training.samples[index] for index in chosen))
+    examples = replace(training, samples=tuple(spread(training.samples, _EXAMPLES)))
     loader = Loader(
         examples,
         split=None,

@@ -20,7 +20,9 @@ _TRAINED_IMAGES_TO_ONE_VALIDATED, _FEWEST_VALIDATIONS = 60, 3
 _GPU_TRAINING_LEAD = 10
 
 
-def describe(training: Dataset, architecture: dict[str, Any], size: int) -> ModelInfo:
+def describe(
+    training: Dataset, architecture: dict[str, Any], size: int, tuned: ModelInfo | None = None
+) -> ModelInfo:
     """The description of a model of this data, with a provisional threshold."""
     boxes = np.concatenate([sample.boxes_xyxy for sample in training.samples])
     if not len(boxes):
@@ -30,8 +32,13 @@ def describe(training: Dataset, architecture: dict[str, Any], size: int) -> Mode
     sizes = sorted((image_size(sample.path) for sample in surveyed), key=max)
     source_size = sizes[len(sizes) // 2]
     scale = size / max(source_size)
-    if object_size * scale < _SMALLEST_OBJECT:
-        scale = max(scale, min(1.0, _TILED_OBJECT / object_size))
+    smallest, tiled = _SMALLEST_OBJECT, _TILED_OBJECT
+    if tuned is not None:
+        # What a model has learnt is of little use for objects of under half its own size.
+        tiled = tuned.object_size * size / tuned.input_size
+        smallest = max(smallest, tiled / 2)
+    if object_size * scale < smallest:
+        scale = max(scale, min(1.0, tiled / object_size))
     return ModelInfo(
         architecture=architecture,
         input_size=size,

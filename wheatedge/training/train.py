@@ -11,10 +11,10 @@ from rich.console import Console
 
 from wheatedge.data.dataset import Dataset
 from wheatedge.data.load import load_dataset
-from wheatedge.errors import WheatedgeError, explain_missing_extra
+from wheatedge.errors import WheatedgeError
 from wheatedge.training.machine import is_first_process, keep_freed_memory, make_trainer
 from wheatedge.training.module import Learner
-from wheatedge.training.prepare import prepare, read_request
+from wheatedge.training.prepare import as_begun, plan_job, read_request, starting_network
 from wheatedge.training.progress import ProgressDisplay
 from wheatedge.training.run_folder import RunFolder
 from wheatedge.training.schedule import Clock
@@ -46,10 +46,13 @@ def train(
     dataset = data if isinstance(data, Dataset) else load_dataset(Path(data))
     for note in dataset.notes:
         console.print(note)
-    with explain_missing_extra():
-        network, job = prepare(dataset, request, folder.saved()["settings"] if resume else {})
-    if resume:
-        folder.check_same(job)
+    checkpoint = folder.checkpoint if resume and folder.checkpoint.exists() else None
+    if checkpoint:
+        request = as_begun(request, folder.saved())
+    job = plan_job(dataset, request, folder.saved()["settings"] if resume else {})
+    if resume and (difference := folder.difference(job)):
+        raise WheatedgeError(f"Resume with the run's own data and options: {difference}.")
+    network = starting_network(request, job)
 
     keep_freed_memory()
     learner = Learner(network, job)
@@ -62,7 +65,6 @@ def train(
         f"at {job.settings.size} px: "
         f"{trainer.world_size} x {trainer.strategy.root_device.type}, {trainer.precision}."
     )
-    checkpoint = folder.checkpoint if resume and folder.checkpoint.exists() else None
     finished = False
     try:
         with warnings.catch_warnings():
@@ -71,12 +73,14 @@ def train(
             trainer.fit(learner, ckpt_path=checkpoint)
         finished = True
     except SystemExit as stop:  # How Lightning ends on Ctrl-C and on SIGTERM.
-        console.print("To go on from the last checkpoint, repeat the command with --resume.")
+        console.print(
+            "To go on from the last checkpoint, repeat the command (train needs --resume)."
+        )
         # Its status after SIGTERM is that of success.
         raise SystemExit(stop.code or 128 + signal.SIGTERM) from stop
     except torch.OutOfMemoryError as error:
         raise WheatedgeError(
-            "The GPU ran out of memory: lower --batch-size, and raise --accumulate to match."
+            "The GPU ran out of memory: lower batch_size with --set, and raise accumulate to match."
         ) from error
     finally:
         folder.close(finished)

@@ -48,12 +48,12 @@ class Baseline(nn.Module, ABC):
 
     def load_coco(self) -> None:
         with fetching(f"COCO weights of {self.name}", "--weights imagenet or --weights random"):
-            self.take_weights(self._fetch_coco())
+            self.take_weights(self._fetch_coco().state_dict())
 
-    def take_weights(self, other: nn.Module) -> None:
+    def take_weights(self, weights: dict[str, Tensor]) -> None:
         """All that fit: the layers that have a row for each class start afresh."""
         own = self.network.state_dict()
-        fitting = {name: w for name, w in other.state_dict().items() if w.shape == own[name].shape}
+        fitting = {name: w for name, w in weights.items() if w.shape == own[name].shape}
         self.network.load_state_dict(fitting, strict=False)
 
     def load_imagenet(self) -> None:

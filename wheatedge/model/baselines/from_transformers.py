@@ -73,8 +73,14 @@ class RTDETR(_Transformers):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        config = transformers.RTDetrConfig(num_labels=classes, freeze_backbone_batch_norms=False)
+        # Its authors start scores at 0.01 and norms at 1; transformers' own start learns slowly.
+        config = transformers.RTDetrConfig(
+            num_labels=classes, freeze_backbone_batch_norms=False, initializer_bias_prior_prob=0.01
+        )
         self.network = transformers.RTDetrForObjectDetection(config)
+        for layer in self.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.reset_parameters()
 
     def _run(self, pixels: Tensor, **options: Any) -> Any:
         return self.network(pixels, **options)

@@ -1,4 +1,4 @@
-"""`wheatedge preview`, `wheatedge bench loader` and `wheatedge bench loader-parts`."""
+"""`wheatedge bench loader` and `wheatedge bench loader-parts`."""
 
 import json
 from dataclasses import asdict, replace
@@ -9,51 +9,16 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from wheatedge.cli.arguments import AsJson, Data
-from wheatedge.files import check_picture, replacing
+from wheatedge.cli.arguments import AsJson, Data, Overwrite, Split
+from wheatedge.files import check_picture
 
-Split = Annotated[str, Option(help="train, val or test.")]
 Images = Annotated[int, Option(min=1, help="Use at most this many images.")]
 Device = Annotated[str | None, Option(metavar="cpu|cuda", help="[default: cuda if there is one]")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace the picture.")]
 
 
 class ImageFormat(str, Enum):
     jpeg = "jpeg"
     png = "png"
-
-
-def preview(
-    data: Data,
-    recipe: Annotated[str, Option(help="An augmentation recipe, or a TOML file.")] = "full",
-    augment: Annotated[list[str] | None, Option(help="field=value, to change the recipe.")] = None,
-    out: Annotated[Path, Option(help="The picture to write.")] = Path("preview.jpg"),
-    split: Split = "train",
-    size: Annotated[int, Option(max=2048, help="Each image's side.")] = 512,
-    scale: Annotated[
-        float | None, Option(help="Output pixels to a source pixel. [default: fit the image]")
-    ] = None,
-    count: Annotated[int, Option(min=1, max=100, help="Images on the sheet.")] = 16,
-    seed: int = 0,
-    overwrite: Overwrite = False,
-) -> None:
-    """Save a sheet of augmented images with their boxes."""
-    check_picture(out, overwrite)
-    from PIL import Image
-
-    from wheatedge.augment.recipe import resolve_recipe
-
-    chosen = resolve_recipe(recipe, augment or ())
-    from wheatedge.loader.loader import Loader
-    from wheatedge.loader.preview import draw_sheet
-
-    options: dict[str, Any] = {"size": size, "scale": scale, "recipe": chosen, "seed": seed}
-    loader = Loader(data, split, batch_size=4, device="cpu", cache="stream", **options)
-    for note in loader.dataset.notes:
-        typer.echo(note)
-    with replacing(out) as temporary:
-        Image.fromarray(draw_sheet(loader, count)).save(temporary, quality=90)
-    typer.echo(f"Wrote {out}")
 
 
 def loader(
