@@ -49,20 +49,19 @@ tree:
 	@ln -s $(CURDIR)/tests $(CURDIR)/pyproject.toml $(TREE)/
 
 # The recipe of the model that ships in the package; docs/bundled.md describes it.
-bundled: runs/bundled-second/model.safetensors
-	cp $< wheatedge/bundled/
-	$(BIN)/wheatedge export $< --out wheatedge/bundled/model.onnx --overwrite
-
-TRAIN = $(BIN)/wheatedge train "$(or $(DATA),$(error Name the labelled folder with DATA=))" --out $(@D)
-.DELETE_ON_ERROR:
-
-runs/bundled-first/model.safetensors: | setup
-	$(TRAIN) --overwrite --minutes 10
-
-runs/bundled-second/model.safetensors: runs/bundled-first/model.safetensors
-	$(TRAIN) --overwrite --model $< --epochs 54 --learning-rate 0.001 --seed 1 \
-		--set crop=0.625,0.625 --set validate_every=18 \
-		--augment rescale=0.7,1.4 --augment p_mosaic=0.25 --augment p_shadow=0.15
+BUNDLED := wheatedge/bundled/model
+BUNDLED_SET := crop=1,1 validate_every=65
+BUNDLED_NETWORK := hidden_share=1 backbone_blocks=2,2,6,4 width=96 feedforward_width=256 \
+	decoder_layers=3 self_attention=true points=4 queries=400
+BUNDLED_AUGMENT := p_mosaic=0.5 rescale=0.67,1.5 p_shadow=0.2 p_highlight=0.2 p_noise=0.2 \
+	hue=15 saturation=0.5 value=0.35 contrast=0.3
+bundled: setup
+	$(BIN)/wheatedge train "$(or $(DATA),$(error Name the labelled folder with DATA=))" \
+		--out runs/bundled --overwrite --size 768 --epochs 390 --batch-size 16 \
+		$(addprefix --set ,$(BUNDLED_SET)) \
+		$(addprefix --network ,$(BUNDLED_NETWORK)) $(addprefix --augment ,$(BUNDLED_AUGMENT))
+	$(BIN)/python -m wheatedge.training.trim runs/bundled/model.safetensors "$(DATA)" $(BUNDLED).safetensors
+	$(BIN)/wheatedge export $(BUNDLED).safetensors --out $(BUNDLED).onnx --overwrite
 
 # For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.
 GPU_PYTHON_VERSION ?= 3.12

@@ -61,7 +61,7 @@ def build_engine(
         runtime.close()
         record = runtime.record
     elif find_gpu():
-        say('The engine cannot run until pycuda is there: run pip install ".[pycuda]".')
+        say("The engine cannot run until pycuda is there: wheatedge doctor says how to get it.")
     with replacing(out) as temporary:
         temporary.write_bytes(plan)
         record.save(out)

@@ -34,7 +34,7 @@ def test_it_counts_real_wheat_alike_in_torch_and_onnx(real_data):
         json.loads(run("eval", model, real_data / "gwhd", "--split", "val", "--json"))
         for model in ("bundled", locate("bundled", ".safetensors"))
     )
-    assert onnx["ap50"] > 0.83
+    assert onnx["ap50"] > 0.91
     assert onnx["ap50"] == pytest.approx(in_torch["ap50"], abs=0.002)
 
 
@@ -51,7 +51,9 @@ def test_it_is_fine_tuned_by_name(tmp_path):
     run("train", data, "--model", "bundled", "--epochs", 1, "--out", tmp_path / "run")
     tuned = load_model(tmp_path / "run/model.safetensors")[0]
     start = load_model("bundled")[0]
-    assert 0 < (tuned.dense.score.weight - start.dense.score.weight).abs().max() < 0.01
+    assert (tuned.dense.score.weight - start.dense.score.weight).abs().max() < 0.01
+    settings = json.loads((tmp_path / "run/settings.json").read_text())["settings"]
+    assert (settings["size"], settings["learning_rate"]) == (768, pytest.approx(0.0004))
 
 
 def test_its_heat_lies_on_the_heads(real_data):
@@ -64,7 +66,7 @@ def test_its_heat_lies_on_the_heads(real_data):
     on_heads = np.zeros(heat.shape, bool)
     for left, top, right, bottom in (sample.boxes_xyxy * info.source_scale / 8).round().astype(int):
         on_heads[top:bottom, left:right] = True
-    assert heat[on_heads].mean() > 3 * heat[~on_heads].mean()
+    assert heat[on_heads].mean() > 2 * heat[~on_heads].mean()
 
 
 def test_eval_draws_its_confusion_matrix_and_heat_maps(tmp_path):

@@ -44,11 +44,13 @@ def _parts() -> list[_Part]:
     tensorrt, get_tensorrt, get_pycuda = "tensorrt", extra("tensorrt"), extra("pycuda")
     if not find_gpu() or (find_spec("tensorrt_rtx") and not find_spec("tensorrt")):
         tensorrt, get_tensorrt = "tensorrt_rtx", extra("tensorrt-rtx")
-    if describe_jetson():
+    if jetson := describe_jetson():
         get_tensorrt = (
             "sudo apt install nvidia-jetpack && python3 -m venv --system-site-packages .venv"
         )
-        get_pycuda = f"PATH=/usr/local/cuda/bin:$PATH {get_pycuda}"
+        # JetPack 6 has CUDA 12, and JetPack 7 has 13.
+        cuda = 12 if (jetson["jetson_linux"] or "").startswith("36.") else 13
+        get_pycuda = f'PATH=/usr/local/cuda/bin:$PATH {get_pycuda} "cuda-bindings=={cuda}.*"'
     get_kernels = extra("train,dali" if find_gpu() else "train")
     return [
         _Part("photos", (), ("numpy", "opencv-python-headless", "pillow"), trials.photos, base),

@@ -20,7 +20,7 @@ from wheatedge.bench.latency.subjects import Subject, open_subject
 from wheatedge.bench.machine import peak_memory_mb
 from wheatedge.bench.stopwatch import Stopwatch
 from wheatedge.data.images import image_size, read_image
-from wheatedge.data.synthetic import draw_field
+from wheatedge.data.synthetic import LENGTH_TO_BOX_SIDE, draw_field
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.detector import Detector
@@ -103,7 +103,7 @@ def _stages(runtime: Runtime, timing: Timing) -> dict[str, Any]:
         columns = _repeat(lambda: run(detector, load), timing.seconds).T[1:]
         return [percentiles(column) for column in columns]
 
-    length = 1.3 * info.object_size
+    length = LENGTH_TO_BOX_SIDE * info.object_size
     frame = draw_field(info.input_size, _HEADS, head_length=length)[0]
     total, _, *parts = loop(Detector(stopwatch, scale=1), lambda: frame)
     stages = {"frame": total, **dict(zip(_STAGES, parts, strict=True))}

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,6 +28,7 @@ from wheatedge.data.images import read_image
 from wheatedge.kernels.records import noise_table
 from wheatedge.loader.loader import Loader
 from wheatedge.metrics.matching import box_iou
+from wheatedge.timing import median_ms
 
 _SIZE, _BATCH, _SOURCE_SIDE, _PLANNED_IMAGES = 640, 16, 1024, 256
 _FIRST_BATCH = """
@@ -40,9 +40,8 @@ print(time.perf_counter() - start)
 """
 
 
-def _median_seconds(work: Callable[[], Any], repeats: int) -> float:
-    work()
-    return statistics.median(timeit.repeat(work, number=1, repeat=repeats))
+def _median_seconds(work: Callable[[], Any], seconds: float = 0.2) -> float:
+    return median_ms({"work": work}, seconds)["work"] / 1e3
 
 
 def _random_boxes(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -67,7 +66,7 @@ def _planner(boxes: int, recipe: Recipe = FULL) -> tuple[Planner, int]:
 def planning_rate(boxes: int) -> float:
     planner, _ = _planner(boxes)
     starts = range(0, _PLANNED_IMAGES, _BATCH)
-    seconds = _median_seconds(lambda: [planner.plan(at, at + _BATCH) for at in starts], 15)
+    seconds = _median_seconds(lambda: [planner.plan(at, at + _BATCH) for at in starts])
     return _PLANNED_IMAGES / seconds
 
 
@@ -90,8 +89,8 @@ def bboxcut_times(sample: Sample) -> dict[str, float]:
     rng = np.random.default_rng(0)
     image = cv2.resize(read_image(sample.path), (_SOURCE_SIDE, _SOURCE_SIDE))
     boxes = _random_boxes(50, rng)
-    ours = _median_seconds(lambda: bboxcut(image, boxes, p_aug=1, seed=rng), 300)
-    plain = _median_seconds(lambda: plain_bboxcut(image, boxes, rng), 300)
+    ours = _median_seconds(lambda: bboxcut(image, boxes, p_aug=1, seed=rng))
+    plain = _median_seconds(lambda: plain_bboxcut(image, boxes, rng))
     return {"bboxcut_ms": ours * 1e3, "plain_bboxcut_ms": plain * 1e3, "bboxcut_lead": plain / ours}
 
 
@@ -138,7 +137,7 @@ def gpu_render_share() -> dict[str, float]:
                 launch()
             torch.cuda.synchronize()
 
-        return _median_seconds(twenty, 5) / 20
+        return _median_seconds(twenty) / 20
 
     with launching(device) as stream:
         records = upload(plan.tiles, device), upload(plan.masks, device)

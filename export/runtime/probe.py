@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from wheatedge.data.synthetic import draw_field
+from wheatedge.data.synthetic import LENGTH_TO_BOX_SIDE, draw_field
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.agreement import ROUNDED, disagreement
 from wheatedge.export.runtime.base import RawOutputs, Runtime
@@ -63,7 +63,7 @@ class Probe:
 
 def draw_tile(info: ModelInfo, seed: int = 0) -> NDArray[np.uint8]:
     """A patch of synthetic wheat, with heads of the size that the model knows."""
-    length = float(np.clip(1.3 * info.object_size, 12, 80))
+    length = float(np.clip(LENGTH_TO_BOX_SIDE * info.object_size, 12, 80))
     return draw_field(_TILE_SIDE, round(0.6 * (_TILE_SIDE / length) ** 2), seed, length)[0]
 
 

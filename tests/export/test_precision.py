@@ -13,8 +13,11 @@ from wheatedge.export.fp16 import choose_full_nodes, to_fp16
 from wheatedge.export.graph import Graph
 from wheatedge.export.int8.quantise import to_int8
 from wheatedge.export.onnx_model import OnnxModel
+from wheatedge.export.precision import convert
 from wheatedge.export.runtime.onnx_runtime import open_session
 from wheatedge.export.runtime.probe import Probe
+from wheatedge.export.source import load_source
+from wheatedge.model.architecture import PRESETS
 
 IMAGES = list(fields(6, 32)[:, None])
 
@@ -104,6 +107,23 @@ def test_fp16_covers_the_convolutions_and_spares_the_geometry(preset):
     assert found["Conv", TensorProto.FLOAT] <= 0.1 * found["Conv", TensorProto.FLOAT16]
     for op_type in ("GridSample", "TopK", "Exp"):
         assert found[op_type, TensorProto.FLOAT] and not found[op_type, TensorProto.FLOAT16]
+
+
+def test_gathered_cells_are_numbered_in_fp32(monkeypatch, tmp_path):
+    """FP16 counts only to 2,048, and P3 has more cells wherever values are projected late."""
+    shape = {
+        "backbone": PRESETS["wh-detr-n"].backbone,
+        "width": 32,
+        "heads": 2,
+        "decoder_layers": 1,
+    }
+    monkeypatch.setitem(PRESETS, "late", PRESETS["wh-detr-l"].changed(**shape))
+    convert(load_source("late", 512).model, "fp16", "tensorrt", None).save(tmp_path / "late.onnx")
+    model, types = types_of(tmp_path / "late.onnx")
+    casts = [node for node in model.graph.node if node.op_type == "Cast"]
+    numbered = [node for node in casts if types.get(node.output[0]) == TensorProto.INT64]
+    assert {types[node.input[0]] for node in numbered} == {TensorProto.FLOAT}
+    assert not any(node.input[0].startswith("Cast.") for node in numbered)
 
 
 @pytest.mark.parametrize("target", ["cpu", "tensorrt"])

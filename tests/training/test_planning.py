@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 import wheatedge
+from tests.metrics.cases import truth
 from wheatedge.training.schedule import RunState, advance_by_clock, rate_factor
 from wheatedge.training.settings import Settings
 from wheatedge.training.survey import describe, fitted_to
@@ -44,9 +45,15 @@ def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
     large = replace(data, samples=(replace(data.samples[0], path=tmp_path / "large.jpg"),))
     assert describe(data, {}, 256).source_scale == 2
     assert describe(large, {}, 256).source_scale == 1
-    # Fitted to 3,072 px they would stay large enough to learn from, but not for a tuned model.
-    tuned = replace(describe(data, {}, 3072), object_size=100)
-    assert describe(large, {}, 3072).source_scale < describe(large, {}, 3072, tuned).source_scale
+
+
+def test_a_tuned_model_keeps_seeing_heads_near_its_own_size(tmp_path):
+    Image.new("RGB", (4000, 3000)).save(tmp_path / "large.jpg")
+    sample = truth([[0, 0, 100, 100]])
+    large = wheatedge.Dataset((replace(sample, path=tmp_path / "large.jpg"),), ("head",))
+    fresh = describe(large, {}, 768)
+    assert fresh.object_size == pytest.approx(19.2)
+    assert describe(large, {}, 768, replace(fresh, object_size=50)).object_size == 50
 
 
 @pytest.mark.parametrize("gpu", [False, True])

@@ -66,6 +66,6 @@ def test_missing_pretrained_weights_stop_the_run(field, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     done = python("-m", "wheatedge", "train", field, "--out", tmp_path / "run", **offline)
     assert done.returncode == 1
-    assert "--no-pretrained" in done.stderr
+    assert "--weights random" in done.stderr
     assert "Traceback" not in done.stderr
     assert not (tmp_path / "run").exists()

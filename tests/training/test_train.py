@@ -92,6 +92,13 @@ def test_fine_tuning_keeps_what_it_knows_of_a_class_by_name(run):
     assert torch.equal(wider.neck.laterals[0][0].weight, tuned.neck.laterals[0][0].weight)
 
 
+def test_fine_tuning_that_only_does_harm_keeps_the_starting_weights(run, tmp_path, capsys):
+    start = run / "model.safetensors"
+    tuned = wheatedge.train(run.parent / "data", tmp_path, start, epochs=1, learning_rate=0.3)
+    torch.testing.assert_close(load_file(tuned), load_file(start), atol=0, rtol=0)
+    assert "No epoch beat" in capsys.readouterr().err
+
+
 def test_fine_tuning_learns_other_classes(run, tmp_path):
     data = wheatedge.load_dataset(run.parent / "data")
     samples = [

@@ -84,7 +84,7 @@ def evaluate(
         typer.echo(
             f"Split {split}, threshold {result.threshold:.3g}. Count errors are heads an image."
         )
-        typer.echo(_table(result))
+        _print_table(result)
     if plot or confusion:
         from wheatedge.field.score_plots import plot_confusion, plot_counts
     if plot:
@@ -95,16 +95,17 @@ def evaluate(
         draw_heat_maps(model, chosen.samples, result.threshold, heat_maps)
 
 
-def _table(result: "Evaluation") -> str:
+def _print_table(result: "Evaluation") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    titles = (Column(title, justify="right") for title, _ in _COLUMNS.values())
+    table = Table("domain", *titles, box=None, pad_edge=False)
     domains = result.by_domain.items() if any(result.by_domain) else []
-    rows = [["domain", *(title for title, _ in _COLUMNS.values())]]
     for name, scores in [*domains, ("overall", result.overall)]:
         values = [(getattr(scores, field), layout) for field, (_, layout) in _COLUMNS.items()]
-        rows.append(
-            [name, *("-" if value is None else format(value, how) for value, how in values)]
+        table.add_row(
+            name, *("-" if value is None else format(value, how) for value, how in values)
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in rows
-    )
+    # Wide, or a narrow terminal would have digits cut off.
+    Console(markup=False, emoji=False, width=200).print(table)

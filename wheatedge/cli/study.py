@@ -60,6 +60,15 @@ def study(
     from wheatedge.studies.run import run_study
 
     options = {"weights": weights, "size": size, "epochs": epochs, **other}
-    chosen = {"seeds": seeds, "arms": arm or (), "models": model or (), "paper": paper}
-    report = run_study(name, data, out, jobs=jobs, **chosen | options)
+    report = run_study(
+        name,
+        data,
+        out,
+        seeds=seeds,
+        arms=arm or (),
+        models=model or (),
+        paper=paper,
+        jobs=jobs,
+        **options,
+    )
     typer.echo(json.dumps(asdict(report), indent=2) if as_json else f"{report}\nSaved in {out}.")

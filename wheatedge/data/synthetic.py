@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from wheatedge.files import replacing, write_text
 
 _SUBPIXEL_BITS = 4
+LENGTH_TO_BOX_SIDE = 1.3
+"""A drawn head's length over the square root of its box's area."""
 
 
 class _Palette(NamedTuple):

@@ -30,8 +30,8 @@ def draw_heat_maps(model: Path, samples: Sequence[Sample], threshold: float, pat
         seen = view.render(view.tiles[0])[0]
         shown = cv2.resize(seen, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
         heat = heat_map(network, torch.from_numpy(seen), threshold).numpy()
-        # The root lets a sure head, whose score hardly moves any more, still show.
-        levels = cv2.convertScaleAbs(cv2.resize(np.sqrt(heat), (_SIDE, _SIDE)), alpha=255)
+        # The hottest cell lies far above the rest, so the colours saturate at half of it.
+        levels = cv2.convertScaleAbs(cv2.resize(heat, (_SIDE, _SIDE)), alpha=2 * 255)
         colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB)
         labelled = draw_boxes(shown, sample.boxes_xyxy * scale * _SIDE / size)
         columns.append(np.vstack([labelled, cv2.addWeighted(shown, 0.4, colours, 0.6, 0)]))

@@ -102,7 +102,7 @@ class View:
         width, height = self._shown_size(tile)
         if (width, height) != tile.size:
             # Blur loses heads: only a real shrink needs the smoothing that linear sampling gives.
-            method = cv2.INTER_CUBIC if self.zoom > 0.7 else cv2.INTER_LINEAR
+            method = cv2.INTER_CUBIC if self.zoom > 0.85 else cv2.INTER_LINEAR
             pixels = cv2.resize(pixels, (width, height), interpolation=method)
         side = self.info.input_size
         if (width, height) != (side, side):

@@ -25,5 +25,5 @@ def confusion_matrix(
         if hits.any():
             true[hits] = sample.labels[nearest_truths(places[hits], truths)[0]]
         np.add.at(matrix, (true, found.labels), 1)
-        np.add.at(matrix, (sample.labels[missed], classes), 1)
+        np.add.at(matrix[:, -1], sample.labels[missed], 1)
     return matrix

@@ -29,6 +29,8 @@ def heat_map(network: Network, image: Tensor, threshold: float) -> Tensor:
         scores = network.detect(pixels)[1]
     for hook in hooks:
         hook.remove()
-    (gradient,) = torch.autograd.grad(scores[scores >= threshold].sum(), watched[0])
+    # In log-odds, since a sure head's score hardly moves any more.
+    evidence = scores[scores >= threshold].logit(eps=1e-6).sum()
+    (gradient,) = torch.autograd.grad(evidence, watched[0])
     heat = (gradient.relu() * watched[0].detach()).sum(1)[0].relu()
     return heat / heat.max().clamp(min=1e-12)

@@ -14,7 +14,7 @@ _CANDIDATES = 32
 def overlapping(sample: Sample) -> NDArray[np.bool_]:
     iou = box_iou(sample.boxes_xyxy, sample.boxes_xyxy)
     np.fill_diagonal(iou, 0)
-    return (iou > OVERLAP_IOU).any(1)
+    return iou.max(1, initial=0) > OVERLAP_IOU
 
 
 def cover_heads(

@@ -152,6 +152,8 @@ def _run(trials: list[Trial], jobs: int, console: Console) -> None:
 
 def _set_up(dataset: Dataset, shared: TrainOptions, is_resplit: bool) -> str:
     splits = [sample.split for sample in dataset.samples]
-    sizes = ", ".join(f"{splits.count(name)} {name}" for name in dict.fromkeys(splits))
+    sizes = ", ".join(
+        f"{splits.count(name)} {name}" for name in ("train", "val", "test") if name in splits
+    )
     options = ", ".join(f"{name}={value}" for name, value in shared.items()) or "the defaults"
     return f"Images: {sizes}{', split at random' * is_resplit}. Training: {options}."

@@ -83,7 +83,8 @@ class Learner(lightning.LightningModule):
     def transfer_batch_to_device(self, batch: Batch, *_: Any, **__: Any) -> Batch:
         return batch  # The loader made it there.
 
-    def on_train_start(self) -> None:
+    def prepare_steps(self) -> None:
+        """Once the model is on its device, and any checkpoint has been read."""
         self.average = WeightAverage(self.model, self.job.settings.ema_share)
         if self._saved_average is not None:
             self.average.model.load_state_dict(self._saved_average)

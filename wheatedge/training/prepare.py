@@ -18,6 +18,8 @@ from wheatedge.training.settings import PROTOCOLS, Settings, suited_to
 from wheatedge.training.start import choose_weights, describe_start, load_weights, tuned_model
 from wheatedge.training.survey import describe, fitted_to
 
+# At the full rate, a small set undoes much of what a model knew of its classes.
+_TUNING_RATE = 0.2
 _OWN_LOSS = {"score_loss", "added_loss", "eiou_weight", "eiou_alpha", "eiou_beta", "denoising"}
 
 
@@ -61,7 +63,12 @@ def plan_job(dataset: Dataset, request: Request, earlier: dict[str, Any]) -> Job
     if "baseline" in description and (unused := _OWN_LOSS & set(request.settings)):
         raise WheatedgeError(f"{request.model} has a loss of its own, and takes no {unused.pop()}.")
     suited = suited_to(description, request.weights != "random", gpu)
-    suited |= {"size": tuned.input_size} if tuned else {}
+    if tuned is not None:
+        suited["size"] = tuned.input_size
+        known, names = tuned.class_names, dataset.class_names
+        if len(known) == len(names) == 1 or set(names) <= set(known):
+            rate = suited.get("learning_rate", Settings.learning_rate)
+            suited["learning_rate"] = _TUNING_RATE * rate
     settings = Settings().changed(**suited | earlier | request.settings)
     settings = fitted_to(settings, training, validation, gpu)
     info = describe(training, description, settings.size, tuned)

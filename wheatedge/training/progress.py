@@ -38,6 +38,13 @@ class ProgressDisplay(lightning.Callback):
                 "ADA {ada:.3f}, count error {count_mae:.2f}".format(**row)
             )
 
+    def on_train_end(self, *_: Any) -> None:
+        state = self._learner.state
+        if state.stale_validations == sum("ap50" in row for row in state.history):
+            self._bar.console.print(
+                "No epoch beat the starting weights on val, so the model keeps those."
+            )
+
     def teardown(self, *_: Any, **__: Any) -> None:
         self._bar.stop()
 

@@ -26,9 +26,12 @@ class Supervisor(lightning.Callback):
         self._seconds_a_pixel = deque[float](maxlen=21)
 
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
+        self._learner.prepare_steps()
         self._clock.add(self._learner.state.seconds)
         if trainer.is_global_zero:
             self._folder.begin(self._learner.job, resumed=self._learner.state.epochs > 0)
+        if self._learner.job.weights == "file" and self._learner.state.epochs == 0:
+            self._validate(trainer)  # So that tuning never ends with a worse model than it began.
         self._paced_at = self._saved_at = self._clock()
 
     def on_train_epoch_start(self, *_: Any) -> None:
@@ -90,7 +93,7 @@ class Supervisor(lightning.Callback):
         )
         validated = trainer.should_stop or state.epochs % (self._settings.validate_every or 1) == 0
         if validated:
-            self._validate(trainer)
+            state.history[-1] |= self._validate(trainer)
             self._validation_seconds = self._clock() - now
         if trainer.is_global_zero:
             self._folder.log(state.history)
@@ -99,18 +102,18 @@ class Supervisor(lightning.Callback):
             state.seconds = self._saved_at = self._clock()
             trainer.save_checkpoint(self._folder.checkpoint, weights_only=False)
 
-    def _validate(self, trainer: lightning.Trainer) -> None:
+    def _validate(self, trainer: lightning.Trainer) -> dict[str, float]:
         learner, state = self._learner, self._learner.state
         result = validate(learner.average.model, learner.job)
         scores = result.scores
-        state.history[-1] |= {
+        if state.record_validation(scores.fitness) and trainer.is_global_zero:
+            self._folder.keep_best(learner.average.model, result, learner.job)
+        if self._settings.patience and state.stale_validations >= self._settings.patience:
+            trainer.should_stop = True
+        return {
             "ap50": scores.ap50,
             "ap": scores.ap,
             "ada": scores.ada,
             "count_mae": scores.count_mae,
             "threshold": result.info.threshold,
         }
-        if state.record_validation(scores.fitness) and trainer.is_global_zero:
-            self._folder.keep_best(learner.average.model, result, learner.job)
-        if self._settings.patience and state.stale_validations >= self._settings.patience:
-            trainer.should_stop = True

@@ -70,6 +70,7 @@ def train(
         with warnings.catch_warnings():
             # Lightning calls a torch function that is deprecated, which no user can mend.
             warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
+            warnings.filterwarnings("ignore", "Found .* in eval mode")  # Frozen norms are meant.
             trainer.fit(learner, ckpt_path=checkpoint)
         finished = True
     except SystemExit as stop:  # How Lightning ends on Ctrl-C and on SIGTERM.

@@ -43,6 +43,10 @@ class _Transformers(Baseline):
         return to_xyxy(outputs.pred_boxes * _sides(images)), scores, labels
 
 
+def _names(classes: int) -> dict[int, str]:
+    return {label: str(label) for label in range(classes)}
+
+
 def _sides(images: Tensor) -> Tensor:
     return torch.tensor([images.shape[3], images.shape[2]] * 2, device=images.device)
 
@@ -52,7 +56,8 @@ class DETR(_Transformers):
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        config = transformers.DetrConfig(num_labels=classes, auxiliary_loss=True)
+        # Its auxiliary loss also puts a norm between decoder layers, which spoils COCO's weights.
+        config = transformers.DetrConfig(id2label=_names(classes), auxiliary_loss=False)
         self.network = transformers.DetrForObjectDetection(config)
         # It is built with constant norms, from which a random backbone could never learn.
         for name, layer in list(self.backbone.named_modules()):
@@ -75,7 +80,9 @@ class RTDETR(_Transformers):
         super().__init__()
         # Its authors start scores at 0.01 and norms at 1; transformers' own start learns slowly.
         config = transformers.RTDetrConfig(
-            num_labels=classes, freeze_backbone_batch_norms=False, initializer_bias_prior_prob=0.01
+            id2label=_names(classes),
+            freeze_backbone_batch_norms=False,
+            initializer_bias_prior_prob=0.01,
         )
         self.network = transformers.RTDetrForObjectDetection(config)
         for layer in self.modules():
@@ -84,6 +91,11 @@ class RTDETR(_Transformers):
 
     def _run(self, pixels: Tensor, **options: Any) -> Any:
         return self.network(pixels, **options)
+
+    def loss(self, images: Tensor, boxes_xyxy: list[Tensor], labels: list[Tensor]) -> Tensor:
+        # A batch with no boxes has nothing to denoise, but DDP needs every weight reached.
+        unused = 0 * self.network.model.denoising_class_embed.weight.sum()
+        return super().loss(images, boxes_xyxy, labels) + unused
 
     def _scores(self, logits: Tensor) -> Tensor:
         return logits.sigmoid()
