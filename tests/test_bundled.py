@@ -12,7 +12,9 @@ import wheatedge
 from wheatedge.bundled import locate
 from wheatedge.cli.main import app
 from wheatedge.data.images import read_image
-from wheatedge.data.synthetic import write_synthetic_dataset
+from wheatedge.data.synthetic import draw_field, write_synthetic_dataset
+from wheatedge.export.precision import convert
+from wheatedge.export.source import load_source
 from wheatedge.model.activation import heat_map
 from wheatedge.model.file import load_model
 
@@ -44,6 +46,13 @@ def test_it_is_exported_and_built_by_name(tmp_path):
     run("build", "bundled", "--out", tmp_path / "model.engine")
     assert wheatedge.Detector(tmp_path / "half.onnx").info.precision == "fp16"
     assert (tmp_path / "model.engine").stat().st_size > 1e6
+
+
+def test_its_one_decoder_layer_runs_in_int8():
+    converted = convert(load_source("bundled").model, "int8", "cpu", None)
+    image, boxes = draw_field(768, 40, seed=0)
+    found = wheatedge.Detector(converted.open(), scale=1)(image)
+    assert abs(len(found) - len(wheatedge.Detector(scale=1)(image))) <= 0.1 * len(boxes)
 
 
 def test_it_is_fine_tuned_by_name(tmp_path):

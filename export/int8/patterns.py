@@ -38,6 +38,10 @@ def shuffled_pair(graph: Graph, reshape: NodeProto) -> list[str]:
     stack = graph.producer.get(reshape.input[0])
     if stack is None or stack.op_type != "Concat" or attributes_of(stack)["axis"] != 2:
         return []
+    # Where one layer alone reads the result, its own reshape has been merged into this one.
+    before, after = (graph.shapes.get(name, ()) for name in (stack.output[0], reshape.output[0]))
+    if len(before) != 5 or after[1:] != (2 * before[1], *before[3:]):
+        return []
     parts = [graph.producer.get(name) for name in stack.input]
     pair = [part.input[0] for part in parts if part is not None and part.op_type == "Unsqueeze"]
     return pair if len(pair) == len(parts) == 2 else []
