@@ -128,6 +128,14 @@ def test_weights_that_cannot_be_had_stop_a_study_before_it_trains(data, tmp_path
     assert not list(tmp_path.iterdir())
 
 
+def test_another_models_earlier_runs_do_not_spoil_a_report(data, tmp_path):
+    (tmp_path / "one.toml").write_text("[arms.only]")
+    options = {"seeds": 1, "epochs": 1, "size": 128, "quiet": True}
+    wheatedge.run_study(tmp_path / "one.toml", data, tmp_path, models=["bundled"], **options)
+    report = wheatedge.run_study(tmp_path / "one.toml", data, tmp_path, weights="random", **options)
+    assert [row.model for row in report.rows] == ["wh-detr-n"]
+
+
 def test_another_report_is_never_replaced(mine, data, tmp_path):
     (tmp_path / "study.txt").write_text("the user's own")
     with pytest.raises(WheatedgeError, match="not this study's"):

@@ -28,7 +28,7 @@ class Paper:
 @dataclass(frozen=True)
 class Study:
     name: str
-    arms: dict[str, TrainOptions]
+    arms: dict[str, TrainOptions] = field(default_factory=dict)
     """Each may also hold `paper`: its published figure, or one for each model."""
     about: str = ""
     models: list[str] = field(default_factory=lambda: ["wh-detr-n"])
@@ -55,7 +55,8 @@ def read_study(name: str | Path) -> Study:
         parts = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         study = Study(path.stem, paper=Paper(**parts.pop("paper", {})), **parts)
     except (OSError, ValueError, TypeError) as error:
-        raise WheatedgeError(f"The study {path} cannot be read: {error}.") from error
+        reason = str(error).rpartition("__init__() got an ")[2]
+        raise WheatedgeError(f"The study {path} cannot be read: {reason}.") from error
     if fault := _fault(study):
         raise WheatedgeError(f"In {path}, {fault}.")
     return study

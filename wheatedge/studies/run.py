@@ -80,7 +80,7 @@ def run_study(
 
     # The report also holds what earlier calls trained in the same way.
     every = trials_on(list(dict.fromkeys([*models, *_MODELS])))
-    finished = [trial for trial in every if trial.scores() and not trial.difference()]
+    finished = [trial for trial in every if _belongs(trial)]
     set_up = _set_up(dataset, shared, is_resplit)
     timed_on = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
     rows = summarise(study, finished)
@@ -105,6 +105,13 @@ def _arms(
     return arms
 
 
+def _belongs(trial: Trial) -> bool:
+    try:
+        return bool(trial.scores()) and not trial.difference()
+    except WheatedgeError:  # This call's options do not suit that model.
+        return False
+
+
 def _check(trials: list[Trial]) -> None:
     """Find what would stop the study before hours go into it."""
     for trial in trials:
@@ -112,9 +119,12 @@ def _check(trials: list[Trial]) -> None:
             raise WheatedgeError(
                 f"{trial.folder.path} is another run ({difference}): match it, or use a new --out."
             )
-    starts = {(t.model, t.options.get("weights")): t for t in trials if not t.is_trained()}
-    for trial in list(starts.values())[1:]:
-        starting_network(*trial.plan())
+    plans = (trial.plan() for trial in trials if trial.seed == 0 and not trial.is_trained())
+    starts = {
+        repr((request.description, request.weights)): (request, job) for request, job in plans
+    }
+    for request, job in list(starts.values())[1:]:
+        starting_network(request, job)
 
 
 def _split_at_random(dataset: Dataset, share: float) -> Dataset:

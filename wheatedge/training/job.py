@@ -19,3 +19,5 @@ class Job:
     info: ModelInfo
     training: Dataset
     validation: Dataset
+    knows_classes: bool
+    """Whether it tunes a model that already finds all of the data's classes."""

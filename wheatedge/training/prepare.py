@@ -63,16 +63,23 @@ def plan_job(dataset: Dataset, request: Request, earlier: dict[str, Any]) -> Job
     if "baseline" in description and (unused := _OWN_LOSS & set(request.settings)):
         raise WheatedgeError(f"{request.model} has a loss of its own, and takes no {unused.pop()}.")
     suited = suited_to(description, request.weights != "random", gpu)
-    if tuned is not None:
-        suited["size"] = tuned.input_size
-        known, names = tuned.class_names, dataset.class_names
-        if len(known) == len(names) == 1 or set(names) <= set(known):
-            rate = suited.get("learning_rate", Settings.learning_rate)
-            suited["learning_rate"] = _TUNING_RATE * rate
+    known, names = tuned.class_names if tuned else (), dataset.class_names
+    if knows_classes := len(known) == len(names) == 1 or set(names) <= set(known):
+        suited["learning_rate"] = _TUNING_RATE * suited.get("learning_rate", Settings.learning_rate)
+    suited |= {"size": tuned.input_size} if tuned else {}
     settings = Settings().changed(**suited | earlier | request.settings)
     settings = fitted_to(settings, training, validation, gpu)
     info = describe(training, description, settings.size, tuned)
-    return Job(request.model, request.weights, settings, request.recipe, info, training, validation)
+    return Job(
+        request.model,
+        request.weights,
+        settings,
+        request.recipe,
+        info,
+        training,
+        validation,
+        knows_classes,
+    )
 
 
 def starting_network(request: Request, job: Job) -> Network:
@@ -88,7 +95,9 @@ def starting_network(request: Request, job: Job) -> Network:
 
 def as_begun(request: Request, saved: dict[str, Any]) -> Request:
     """The request of a run that has a checkpoint, whichever release began it."""
-    if request.model == bundled.NAME and "weights" not in saved["model"]:
-        # Release 0.1.0 did not record the network, and its bundled model was this one.
+    if request.weights != "file" or "weights" in saved["model"]:
+        return request
+    # Release 0.1.0 fitted a tuned model's scale as a new one's, and had wh-detr-n as `bundled`.
+    if request.model == bundled.NAME:
         return request._replace(description=asdict(PRESETS["wh-detr-n"]))
-    return request
+    return request._replace(description=read_info(request.model).architecture)

@@ -140,8 +140,15 @@ def labels_checksum(samples: Iterable[Sample]) -> int:
 
 
 def _decisions(job: Job) -> dict[str, dict[str, Any]]:
+    # This is all that release 0.1.0 recorded of a start.
+    pretrained = {} if job.weights == "file" else {"pretrained": job.weights != "random"}
     return {
-        "model": {"start": job.start, "weights": job.weights, **job.info.architecture},
+        "model": {
+            "start": job.start,
+            "weights": job.weights,
+            **pretrained,
+            **job.info.architecture,
+        },
         "data": {
             "train_images": len(job.training),
             "val_images": len(job.validation),

@@ -30,7 +30,7 @@ class Supervisor(lightning.Callback):
         self._clock.add(self._learner.state.seconds)
         if trainer.is_global_zero:
             self._folder.begin(self._learner.job, resumed=self._learner.state.epochs > 0)
-        if self._learner.job.weights == "file" and self._learner.state.epochs == 0:
+        if self._learner.job.knows_classes and self._learner.state.epochs == 0:
             self._validate(trainer)  # So that tuning never ends with a worse model than it began.
         self._paced_at = self._saved_at = self._clock()
 
