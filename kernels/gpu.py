@@ -22,6 +22,8 @@ BLOCK = (16, 8)
 """A warp then covers 16 x 2 pixels, which touch few cache lines however the source is turned."""
 ROWS_A_THREAD = 32
 """Each thread reads its tile's record once for this many pixels."""
+_RENDER_LIMITS = {} if numba.config.ENABLE_CUDASIM else {"max_registers": 48}  # type: ignore[attr-defined]
+"""Unbounded, rendering takes 72 registers, and too few warps fit to hide its reads."""
 _HISTOGRAM_THREADS = 256
 _HISTOGRAM_ROWS_A_BLOCK = 4
 
@@ -29,8 +31,7 @@ _HISTOGRAM_ROWS_A_BLOCK = 4
 numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # type: ignore[attr-defined]
 
 
-# Unbounded it takes 72 registers, and too few warps fit to hide its reads.
-@cuda.jit(cache=True, fastmath=True, max_registers=48)
+@cuda.jit(cache=True, fastmath=True, **_RENDER_LIMITS)
 def render_kernel(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -> None:
     tile = tiles[cuda.blockIdx.z]
     dx = int32(cuda.blockIdx.x * BLOCK[0] + cuda.threadIdx.x)

@@ -36,7 +36,7 @@ def test_entrants_are_scored_alike_and_their_start_is_named(dataset, tmp_path, m
 def test_networks_are_run_turn_about():
     order = []
     entrants = {name: lambda _, name=name: order.append(name) for name in "ab"}
-    assert list(networks.median_ms(entrants, draw_field(32, 1, 0)[0][None], seconds=0)) == [
+    assert list(networks.time_entrants(entrants, draw_field(32, 1, 0)[0][None], seconds=0)) == [
         "a",
         "b",
     ]
