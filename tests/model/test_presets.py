@@ -45,6 +45,17 @@ def test_deployed_copy_gives_the_networks_own_results(untrained):
     )
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"neck": "none"}, {"neck": "bifpn"}, {"gsconv": "nowhere"}, {"gsconv": "everywhere"}],
+    ids=str,
+)
+def test_the_large_presets_variants_are_deployed_exactly(change, monkeypatch):
+    small = {"backbone": PRESETS["wh-detr-n"].backbone, "width": 64, "decoder_layers": 2}
+    monkeypatch.setitem(PRESETS, "variant", PRESETS["wh-detr-l"].changed(**small, **change))
+    test_deployed_copy_gives_the_networks_own_results(untrained_model("variant", 160))
+
+
 @torch.no_grad()
 def test_an_image_does_not_depend_on_its_batch(untrained):
     deployed, images = deployable(untrained[0]), pixels(2)
