@@ -1,5 +1,6 @@
 """A timm classifier, cut down to its feature stages."""
 
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import timm
@@ -76,8 +77,9 @@ class Backbone(nn.Module):
 
 
 def _to_gsconv(stages: nn.Module) -> None:
-    """Replace each dense 3x3 convolution by a new GSConv. Its norm and activation stay."""
-    for name, conv in list(stages.named_modules()):
+    """Replace each dense 3x3 convolution, and the norm after it, by a new GSConv."""
+    for (name, conv), (norm_name, _) in pairwise(list(stages.named_modules())):
         if isinstance(conv, nn.Conv2d) and conv.kernel_size == (3, 3) and conv.groups == 1:
             block = GSConv(conv.in_channels, conv.out_channels, stride=conv.stride[0])
             stages.set_submodule(name, block)
+            stages.set_submodule(norm_name, nn.Identity())
