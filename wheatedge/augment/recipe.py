@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.options import Options, one_of, parse_override, tomllib, within
+from wheatedge.options import Options, as_changes, one_of, tomllib, within
 
 MASKINGS = ("none", "bboxcut", "cutout", "region-erase")
 MASK_COLOURS = ("dominant", "unclipped-dominant", "black", "grey", "white", "random")
@@ -107,7 +107,7 @@ def resolve_recipe(recipe: str | Path | Recipe, overrides: Sequence[str] = ()) -
     """The recipe with this name or in this TOML file, changed by `field=value` overrides."""
     if not isinstance(recipe, Recipe):
         recipe = _read(Path(recipe)) if str(recipe).endswith(".toml") else _named(str(recipe))
-    return recipe.changed(**dict(map(parse_override, overrides)))
+    return recipe.changed(**as_changes(overrides))
 
 
 def _named(name: str) -> Recipe:

@@ -48,13 +48,13 @@ def study(
     ] = False,
 ) -> None:
     """Test a paper's claim on your data: train every arm over several seeds, and compare them."""
-    from wheatedge.options import parse_override
+    from wheatedge.options import as_changes
     from wheatedge.studies.definition import read_study
     from wheatedge.training.settings import Settings
 
     # Slips are reported before torch has loaded.
     out = out or Path(f"runs/study-{read_study(name).name}")
-    other = dict(map(parse_override, changes or ()))
+    other = as_changes(changes or ())
     Settings().changed(**other)
 
     from wheatedge.studies.run import run_study

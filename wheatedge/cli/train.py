@@ -38,10 +38,10 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
     """Train a detector on labelled photos."""
-    from wheatedge.options import parse_override
+    from wheatedge.options import as_changes
     from wheatedge.training.settings import Settings
 
-    other = dict(map(parse_override, changes or ()))
+    other = as_changes(changes or ())
     Settings().changed(**other)  # A slip is then reported before torch has loaded.
 
     from wheatedge.training.train import train as run
