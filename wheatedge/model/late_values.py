@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from wheatedge.model.sampling import DeformableAttention
 
-# Measured in ONNX Runtime: one query's gathering costs as much as projecting this many cells.
+# An estimate for ONNX Runtime: one query's gathering costs as much as projecting this many cells.
 _CELLS_TO_A_QUERY = 12
 
 
