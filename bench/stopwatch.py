@@ -13,6 +13,7 @@ class Stopwatch:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self.info, self.lanes = runtime, runtime.info, runtime.lanes
+        self.batch_size = runtime.batch_size
         self.spans: list[tuple[float, float]] = []
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:

@@ -13,7 +13,7 @@ from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.evaluate import in_model_classes
 from wheatedge.inference.prefetch import prefetch
-from wheatedge.inference.view import Pyramid
+from wheatedge.inference.source import ArraySource
 from wheatedge.metrics.scores import score
 from wheatedge.metrics.threshold import choose_threshold
 
@@ -74,7 +74,7 @@ def _detect(
     detector = Detector(before)
 
     def both(path: Path) -> tuple[Detections, Detections]:
-        photo = Pyramid(read_image(path))
+        photo = ArraySource(read_image(path))
         found, scale = detector.find(photo, 0)
         return found, Detector(after, scale=scale).find(photo, 0)[0]
 

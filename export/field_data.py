@@ -69,7 +69,7 @@ def drawn_windows(info: ModelInfo) -> list[NDArray[np.uint8]]:
 
 
 class _Spy:
-    lanes = 1
+    lanes = batch_size = 1
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self.info, self.close = runtime, runtime.info, runtime.close

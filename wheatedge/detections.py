@@ -16,6 +16,10 @@ class Detections:
     scores: NDArray[np.float32]
     labels: NDArray[np.int64]
 
+    @classmethod
+    def empty(cls) -> Detections:
+        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, np.int64))
+
     def __len__(self) -> int:
         return len(self.scores)
 

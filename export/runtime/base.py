@@ -27,6 +27,8 @@ class Runtime(Protocol):
     info: ModelInfo
     lanes: int
     """How many threads can usefully call `run` at once."""
+    batch_size: int
+    """How many images to give `run` together. More are accepted, but are no faster."""
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         """Run on RGB images of shape (batch, input_size, input_size, 3)."""

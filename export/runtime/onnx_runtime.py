@@ -45,7 +45,7 @@ def open_session(
 
 
 class OnnxRuntime:
-    lanes = 1
+    lanes = batch_size = 1
 
     def __init__(self, model: Path | bytes, threads: int | None = None) -> None:
         self._session = open_session(model, threads)

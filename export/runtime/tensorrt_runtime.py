@@ -22,6 +22,7 @@ class TensorRTRuntime:
 
         self.engine = Engine(plan)
         self.info, self.lanes, self.record = record.info, self.engine.lanes, record
+        self.batch_size = record.max_batch
         gpu = str(require_gpu())
         if record.checked_on != gpu:
             self._check()

@@ -19,7 +19,7 @@ _GPU_THREAD = ThreadPoolExecutor(1, "wheatedge-network")
 class TorchRuntime:
     """Runs a copy of `model`, so training may go on with the original."""
 
-    lanes = 1
+    lanes = batch_size = 1
 
     def __init__(self, model: Network, info: ModelInfo) -> None:
         self.info = info

@@ -13,11 +13,17 @@ BLOB = (230, 220, 90)
 class BlobRuntime:
     """Has a fixed number of queries, and is less sure of a blob the stranger its size."""
 
-    def __init__(self, queries=100, input_size=128, trained=True):
+    def __init__(self, queries=100, input_size=128, trained=True, batch_size=1):
         self.info = ModelInfo({}, input_size, ("blob",), (256, 256), 0.5, 12.0, 0.5, trained)
         self.queries, self.lanes, self.inputs = queries, 1, []
+        self.batch_size, self.batches = batch_size, []
 
     def run(self, images):
+        self.batches.append(len(images))
+        outputs = [self._run_one(images[index : index + 1]) for index in range(len(images))]
+        return RawOutputs(*map(np.concatenate, zip(*outputs, strict=True)))
+
+    def _run_one(self, images):
         assert images.shape == (1, self.info.input_size, self.info.input_size, 3)
         assert images.dtype == np.uint8
         self.inputs.append(images)

@@ -7,13 +7,13 @@ import pytest
 from tests.inference.blobs import BLOB, SOIL, BlobRuntime, draw_blobs
 from wheatedge import Detector, load_dataset
 from wheatedge.data.images import read_image
-from wheatedge.inference.view import Pyramid
+from wheatedge.inference.source import ArraySource
 
 
 def find(image, expected_scale=None, runtime=None):
     """The count, the scale and the number of passes. The runtime knows blobs of 12 pixels."""
     runtime = runtime or BlobRuntime()
-    found, scale = Detector(runtime).find(Pyramid(image), 0.5, expected_scale)
+    found, scale = Detector(runtime).find(ArraySource(image), 0.5, expected_scale)
     return len(found), scale, len(runtime.inputs)
 
 

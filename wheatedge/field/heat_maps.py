@@ -13,7 +13,8 @@ from wheatedge.data.images import read_image
 from wheatedge.drawing import draw_boxes
 from wheatedge.export.runtime.torch_runtime import TorchRuntime
 from wheatedge.files import replacing
-from wheatedge.inference.view import Pyramid, View
+from wheatedge.inference.source import ArraySource
+from wheatedge.inference.view import View
 from wheatedge.model.activation import heat_map
 from wheatedge.model.file import load_network
 
@@ -26,7 +27,7 @@ def draw_heat_maps(model: Path, samples: Sequence[Sample], threshold: float, pat
     runtime = TorchRuntime(network, info)
     size, scale, columns = info.input_size, info.source_scale, []
     for sample in spread(samples, _PHOTOS):
-        view = View(runtime, Pyramid(read_image(sample.path)), scale)
+        view = View(runtime, ArraySource(read_image(sample.path)), scale)
         seen = view.render(view.tiles[0])[0]
         shown = cv2.resize(seen, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
         heat = heat_map(network, torch.from_numpy(seen), threshold).numpy()

@@ -12,7 +12,7 @@ from wheatedge.field.pictures import LONGEST_JPEG_SIDE, annotated_jpeg
 from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.files import replacing
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.view import Pyramid
+from wheatedge.inference.source import ArraySource
 
 
 def count_photo(
@@ -21,22 +21,22 @@ def count_photo(
     try:
         # Noted first, so that a file replaced while it is being read is counted again on resuming.
         version = version_of(photo)
-        pyramid = Pyramid(read_image(photo.path))
+        source = ArraySource(read_image(photo.path))
     except (WheatedgeError, OSError) as error:
         return Failed(photo, printable(str(error).replace(str(photo.path), photo.name)))
-    found, scale = detector.find(pyramid, detector.threshold, options.expected_scale(detector.info))
+    found, scale = detector.find(source, detector.threshold, options.expected_scale(detector.info))
     if options.annotate:
         with replacing(annotated / f"{photo.stem}.jpg") as temporary:
-            temporary.write_bytes(annotated_jpeg(pyramid, found, LONGEST_JPEG_SIDE, quality=90))
-    side_seen = math.ceil(scale * max(pyramid.width, pyramid.height))
+            temporary.write_bytes(annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
+    side_seen = math.ceil(scale * max(source.width, source.height))
     return Counted(
         photo,
         version,
         found,
-        pyramid.width,
-        pyramid.height,
+        source.width,
+        source.height,
         scale,
-        options.heads_per_m2(len(found), pyramid.width * pyramid.height),
+        options.heads_per_m2(len(found), source.width * source.height),
         read_capture(photo.path),
-        annotated_jpeg(pyramid, found, min(thumbnail_side, side_seen), quality=70),
+        annotated_jpeg(source, found, min(thumbnail_side, side_seen), quality=70),
     )

@@ -6,7 +6,7 @@ import cv2
 
 from wheatedge.detections import Detections
 from wheatedge.drawing import draw_boxes
-from wheatedge.inference.view import Pyramid
+from wheatedge.inference.source import ImageSource, level_for
 
 _REPORT_PIXELS = 60_000_000
 """All thumbnails together: about 30 MB of page, which a browser opens at once."""
@@ -17,10 +17,11 @@ def thumbnail_side(photos: int) -> int:
     return min(max(math.isqrt(_REPORT_PIXELS // photos), 128), 1024)
 
 
-def annotated_jpeg(pyramid: Pyramid, found: Detections, side: int, quality: int) -> bytes:
+def annotated_jpeg(source: ImageSource, found: Detections, side: int, quality: int) -> bytes:
     """The photo, shrunk if it is longer than `side`, with its boxes and none of its tags."""
-    scale = min(1, side / max(pyramid.width, pyramid.height))
-    size = max(1, round(pyramid.width * scale)), max(1, round(pyramid.height * scale))
-    picture = draw_boxes(cv2.resize(pyramid.level_for(scale)[0], size), found.boxes_xyxy * scale)
+    scale = min(1, side / max(source.width, source.height))
+    size = max(1, round(source.width * scale)), max(1, round(source.height * scale))
+    shrunk = cv2.resize(source.read(*level_for(source, scale)), size)
+    picture = draw_boxes(shrunk, found.boxes_xyxy * scale)
     cv2.cvtColor(picture, cv2.COLOR_RGB2BGR, dst=picture)
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()

@@ -17,7 +17,8 @@ from wheatedge.export.runtime.base import Runtime
 from wheatedge.export.runtime.onnx_runtime import usable_cores
 from wheatedge.inference.lanes import open_for
 from wheatedge.inference.scale import choose_view
-from wheatedge.inference.view import Pyramid, View
+from wheatedge.inference.source import ArraySource, ImageSource
+from wheatedge.inference.view import View
 
 LARGEST_SCALE = 8
 _DECODERS = min(4, max(1, usable_cores() // 2))
@@ -67,10 +68,10 @@ class Detector:
             and image.size
         ):
             raise WheatedgeError("An image must be a uint8 RGB array of shape (height, width, 3).")
-        return self.find(Pyramid(image), threshold)[0]
+        return self.find(ArraySource(image), threshold)[0]
 
     def find(
-        self, photo: Pyramid, threshold: float, expected_scale: float | None = None
+        self, photo: ImageSource, threshold: float, expected_scale: float | None = None
     ) -> tuple[Detections, float]:
         """The photo's heads, and the scale at which they were found."""
         # Whole photos take turns. If tiles did, photos would end together and leave the network

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.evidence import Evidence, gather, holds_up
-from wheatedge.inference.view import Pyramid, View
+from wheatedge.inference.source import ImageSource
+from wheatedge.inference.view import View
 from wheatedge.model_info import ModelInfo
 
 _SURE = 0.12
@@ -43,7 +44,7 @@ def _likely(scale: float) -> Guess:
     return Guess(scale, sizes=(0.85, 1.4), reach=1.35, hold=1.35)
 
 
-def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) -> View:
+def choose_view(runtime: Runtime, photo: ImageSource, expected_scale: float | None) -> View:
     info, long_side = runtime.info, max(photo.width, photo.height)
     view_at = cache(lambda scale: View(runtime, photo, scale))
     guesses = _guesses(info, photo, expected_scale)
@@ -78,7 +79,7 @@ def choose_view(runtime: Runtime, photo: Pyramid, expected_scale: float | None) 
     return first.view if is_held else found.view
 
 
-def _guesses(info: ModelInfo, photo: Pyramid, expected_scale: float | None) -> list[Guess]:
+def _guesses(info: ModelInfo, photo: ImageSource, expected_scale: float | None) -> list[Guess]:
     """The scales that the photo's size suggests, likeliest first."""
     if expected_scale:
         return [_likely(min(expected_scale, info.object_size / _SMALLEST_HEAD))]

@@ -4,7 +4,9 @@ Each head is taken from the tile that sees it farthest from an edge. Taking the 
 non-maximum suppression does, would give heads near seams several chances and inflate counts.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -52,13 +54,10 @@ def _twins(
 ) -> np.ndarray:
     """Indices (2, pairs) of boxes from two tiles that agree on the pixels that both tiles see."""
     pairs = [np.empty((2, 0), np.intp)]
-    for tile, window in enumerate(windows):
-        shared = _cut_to(windows[:tile], window)
-        for other in np.flatnonzero(_areas(shared)):
-            ours, our_parts = _parts_inside(boxes, starts[tile : tile + 2], shared[other])
-            theirs, their_parts = _parts_inside(boxes, starts[other : other + 2], shared[other])
-            if not (len(ours) and len(theirs)):
-                continue
+    for tile, other, shared in _overlaps(windows):
+        ours, our_parts = _parts_inside(boxes, starts[tile : tile + 2], shared)
+        theirs, their_parts = _parts_inside(boxes, starts[other : other + 2], shared)
+        if len(ours) and len(theirs):
             iou = box_iou(our_parts, their_parts)
             # Scores weigh in, or a head could pair with a faint echo and leave its twin free.
             affinity = np.where(iou > _SAME_HEAD_IOU, iou, 0) * scores[ours, None] * scores[theirs]
@@ -66,6 +65,22 @@ def _twins(
             mutual = (affinity.argmax(axis=0)[choice] == rows) & (affinity[rows, choice] > 0)
             pairs.append(np.stack([ours[mutual], theirs[choice[mutual]]]))
     return np.concatenate(pairs, axis=1)
+
+
+def _overlaps(windows: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Each two windows that overlap, and the region that they share.
+
+    In a grid whose cells are as large as any window, their corners lie in neighbouring cells.
+    """
+    cells = windows[:, :2] // (windows[:, 2:] - windows[:, :2]).max()
+    earlier: defaultdict[tuple[float, float], list[int]] = defaultdict(list)
+    for tile, (x, y) in enumerate(cells.tolist()):
+        around = product((x - 1, x, x + 1), (y - 1, y, y + 1))
+        near = [other for cell in around for other in earlier[cell]]
+        shared = _cut_to(windows[near], windows[tile])
+        for index in np.flatnonzero(_areas(shared)):
+            yield tile, near[index], shared[index]
+        earlier[x, y].append(tile)
 
 
 def _parts_inside(

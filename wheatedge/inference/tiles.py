@@ -4,9 +4,11 @@ import math
 from itertools import pairwise, product
 from typing import NamedTuple
 
+from wheatedge.inference.source import Window
+
 
 class Tile(NamedTuple):
-    window: tuple[int, int, int, int]
+    window: Window
     """The pixels that the network is shown, xyxy."""
     core: tuple[float, float, float, float]
     """The part that this tile answers for. Cores never overlap, and together cover the plane."""

@@ -1,6 +1,7 @@
-"""A photo as the network sees it at one scale."""
+"""An image as the network sees it at one scale."""
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from wheatedge.detections import Detections
 from wheatedge.export.runtime.base import RawOutputs, Runtime
 from wheatedge.inference.seams import join
+from wheatedge.inference.source import ArraySource, ImageSource, level_for
 from wheatedge.inference.tiles import Tile, divide, whole
 from wheatedge.kernels.records import PAD
 from wheatedge.model_info import ModelInfo
@@ -20,85 +22,62 @@ _MOST_HEADS_DEEP = 4
 """No canopy shows more layers of heads than this; it ends the splitting for a confused model."""
 
 
-class Pyramid:
-    """A photo and its halvings, each made once. Halving first makes any shrink fast and smooth."""
-
-    def __init__(self, image: NDArray[np.uint8]) -> None:
-        self.height, self.width = image.shape[:2]
-        self._levels: list[np.ndarray] = [image]
-
-    def level_for(self, scale: float) -> tuple[np.ndarray, int]:
-        """The smallest level with at least `scale` of the photo's size, and what divides it."""
-        depth = max(0, int(math.log2(min(1 / scale, self.width, self.height))))
-        while len(self._levels) <= depth:
-            height, width = (side // 2 for side in self._levels[-1].shape[:2])
-            even = self._levels[-1][: 2 * height, : 2 * width]
-            self._levels.append(cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA))
-        return self._levels[depth], 2**depth
-
-
 class View:
-    """Runs tiles on demand, each once. Tiles and their boxes are in a pyramid level's pixels."""
+    """Runs tiles on demand, each once. Tiles and their boxes are in a reduced level's pixels.
 
-    def __init__(self, runtime: Runtime, pyramid: Pyramid, scale: float) -> None:
-        self._runtime, self.info, self.scale = runtime, runtime.info, scale
-        self._pixels, self._reduction = pyramid.level_for(scale)
+    Invalid pixels are shown as padding. A tile with no valid pixel is never run, and a box whose
+    centre is on an invalid pixel is dropped.
+    """
+
+    def __init__(self, runtime: Runtime, source: ImageSource, scale: float) -> None:
+        self._runtime, self._source, self.info, self.scale = runtime, source, runtime.info, scale
+        (*_, width, height), self._reduction = level_for(source, scale)
         self.zoom = scale * self._reduction
         """Network pixels to one pixel of the level."""
         self._found: dict[Tile, Detections] = {}
-        self._queries = 0
-        height, width = self._pixels.shape[:2]
+        self._queries = math.inf
         self.tiles = self._divide(whole(width, height), round(self.info.input_size / self.zoom))
+        """They cover the whole image, its invalid parts included."""
+
+    def valid_share(self, tile: Tile) -> float:
+        valid = self._valid(tile)
+        return 1.0 if valid is None else np.count_nonzero(valid) / valid.size
 
     def look(self, tile: Tile) -> Detections:
-        if tile not in self._found:
-            outputs = self._runtime.run(self.render(tile))
+        """All that the network finds in the tile, whatever its score."""
+        return self.look_at_all([tile])[0]
+
+    def look_at_all(self, tiles: Sequence[Tile]) -> list[Detections]:
+        """`look` for each tile, in batches of the size that suits the runtime."""
+        waiting = [tile for tile in tiles if tile not in self._found and self.valid_share(tile)]
+        for first in range(0, len(waiting), self._runtime.batch_size):
+            batch = waiting[first : first + self._runtime.batch_size]
+            images = [self.render(tile) for tile in batch]
+            outputs = self._runtime.run(np.concatenate(images) if images[1:] else images[0])
             self._queries = outputs.scores.shape[1]
-            self._found[tile] = self._locate(outputs, tile)
-        return self._found[tile]
+            for index, tile in enumerate(batch):
+                self._found[tile] = self._locate(outputs.of(index), tile)
+        return [self._found.get(tile) or Detections.empty() for tile in tiles]
 
     def look_from_afar(self, tile: Tile, factor: float) -> Detections:
         """As `look`, with the tile shown smaller by `factor`."""
-        left, top, right, bottom = tile.window
-        part = View(
-            self._runtime, Pyramid(self._pixels[top:bottom, left:right]), factor * self.zoom
-        )
-        found = part.detect(threshold=0)
-        return Detections(
-            found.boxes_xyxy + np.array([left, top] * 2, np.float32), found.scores, found.labels
-        )
+        part = ArraySource(self._source.read(tile.window, self._reduction), self._valid(tile))
+        found = View(self._runtime, part, factor * self.zoom).detect(threshold=0)
+        corner = np.array(tile.window[:2] * 2, np.float32)
+        return Detections(found.boxes_xyxy + corner, found.scores, found.labels)
 
     def detect(self, threshold: float) -> Detections:
-        """Every head that scores at least `threshold`, best first, in the photo's own pixels."""
-        tiles = [part for tile in self.tiles for part in self._split_while_full(tile)]
-        found = join(tiles, [self.look(tile) for tile in tiles]).above(threshold)
+        """Every head that scores at least `threshold`, best first, in the image's own pixels."""
+        tiles = self._split_full(self.tiles)
+        found = join(tiles, self.look_at_all(tiles)).above(threshold)
         found = found[np.argsort(-found.scores, kind="stable")]
         return Detections(found.boxes_xyxy * self._reduction, found.scores, found.labels)
 
-    def _divide(self, tile: Tile, side: int) -> list[Tile]:
-        return divide(
-            tile, side, overlap=round(overlap_for(self.info, side * self.zoom) / self.zoom)
-        )
-
-    def _split_while_full(self, tile: Tile) -> list[Tile]:
-        """Parts keep the scale and are padded: enlarging them would show heads at a wrong size."""
-        heads = np.count_nonzero(self.look(tile).scores >= self.info.threshold)
-        room = _MOST_HEADS_DEEP * math.prod(tile.size) * (self.zoom / self.info.object_size) ** 2
-        limit = _FULL_SHARE * self._queries
-        if heads < limit or room < limit or max(tile.size) < 8:
-            return [tile]
-        parts = self._divide(tile, math.ceil(0.6 * max(tile.size)) + 1)
-        return [leaf for part in parts for leaf in self._split_while_full(part)]
-
-    def _shown_size(self, tile: Tile) -> tuple[int, int]:
-        width, height = (
-            min(max(round(side * self.zoom), 1), self.info.input_size) for side in tile.size
-        )
-        return width, height
-
     def render(self, tile: Tile) -> NDArray[np.uint8]:
-        left, top, right, bottom = tile.window
-        pixels = self._pixels[top:bottom, left:right]
+        """The network's input for the tile, as a batch of one."""
+        pixels: np.ndarray = self._source.read(tile.window, self._reduction)
+        if (valid := self._valid(tile)) is not None and not valid.all():
+            pixels = np.where(valid[..., None], pixels, np.uint8(PAD))
         width, height = self._shown_size(tile)
         if (width, height) != tile.size:
             # Blur loses heads: only a real shrink needs the smoothing that linear sampling gives.
@@ -111,15 +90,47 @@ class View:
             )
         return np.ascontiguousarray(pixels)[None]
 
+    def _valid(self, tile: Tile) -> NDArray[np.bool_] | None:
+        return self._source.valid(tile.window, self._reduction)
+
+    def _divide(self, tile: Tile, side: int) -> list[Tile]:
+        return divide(
+            tile, side, overlap=round(overlap_for(self.info, side * self.zoom) / self.zoom)
+        )
+
+    def _split_full(self, tiles: list[Tile]) -> list[Tile]:
+        """Parts keep the scale and are padded: enlarging them would show heads at a wrong size."""
+        parts = []
+        for tile, found in zip(tiles, self.look_at_all(tiles), strict=True):
+            heads = len(found.above(self.info.threshold))
+            area_in_heads = math.prod(tile.size) * (self.zoom / self.info.object_size) ** 2
+            limit = _FULL_SHARE * self._queries
+            if min(heads, _MOST_HEADS_DEEP * area_in_heads) < limit or max(tile.size) < 8:
+                parts.append(tile)
+            else:
+                parts += self._split_full(self._divide(tile, math.ceil(0.6 * max(tile.size)) + 1))
+        return parts
+
+    def _shown_size(self, tile: Tile) -> tuple[int, int]:
+        width, height = (
+            min(max(round(side * self.zoom), 1), self.info.input_size) for side in tile.size
+        )
+        return width, height
+
     def _locate(self, outputs: RawOutputs, tile: Tile) -> Detections:
+        """One image's outputs, in the level's pixels, less those centred off the valid image."""
         shown = np.array(self._shown_size(tile) * 2, np.float32)
-        raw = outputs.boxes_xyxy[0]
+        raw = outputs.boxes_xyxy
         boxes = np.minimum(np.maximum(raw, 0), shown)
-        is_on_photo = (boxes[:, 2:] > boxes[:, :2]) & (raw[:, :2] + raw[:, 2:] <= 2 * shown[:2])
+        is_on_image = (boxes[:, 2:] > boxes[:, :2]) & (raw[:, :2] + raw[:, 2:] <= 2 * shown[:2])
         boxes *= np.array(tile.size * 2, np.float32) / shown
+        keep = np.flatnonzero(is_on_image.all(axis=1))
+        if (valid := self._valid(tile)) is not None:
+            centres = (boxes[keep, :2] + boxes[keep, 2:]).astype(int) // 2
+            x, y = np.minimum(centres, np.subtract(tile.size, 1)).T
+            keep = keep[valid[y, x]]
         boxes += np.array(tile.window[:2] * 2, np.float32)
-        found = Detections(boxes, outputs.scores[0], outputs.labels[0].astype(np.int64))
-        return found[is_on_photo.all(axis=1)]
+        return Detections(boxes, outputs.scores, outputs.labels.astype(np.int64))[keep]
 
 
 def overlap_for(info: ModelInfo, side: float) -> float:
