@@ -1,5 +1,7 @@
 """Writing files so that a crash or a careless command loses nothing."""
 
+import hashlib
+import itertools
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,3 +43,21 @@ def check_picture(
     if path.suffix.lower() not in suffixes:
         raise WheatedgeError(f"{path} must end in {' or '.join(suffixes)}.")
     refuse_existing(path, overwrite)
+
+
+def other_names(path: Path, word: str) -> Iterator[Path]:
+    """`counts-old-1.csv`, `counts-old-2.csv` and so on, for `counts.csv` and `old`."""
+    return (path.with_stem(f"{path.stem}-{word}-{number}") for number in itertools.count(1))
+
+
+def unused_old_name(path: Path) -> Path:
+    return next(name for name in other_names(path, "old") if not os.path.lexists(name))
+
+
+def checksum(path: Path) -> str:
+    """The file's SHA-256."""
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,4 +1,3 @@
-import csv
 import os
 from contextlib import closing
 
@@ -8,29 +7,11 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
+from tests.field.counting import count, rows
 from tests.inference.blobs import BlobRuntime
 from wheatedge import Detector, WheatedgeError, load_dataset
-from wheatedge.field.count import count_photos
 from wheatedge.field.journal import JOURNAL_NAME, Journal
-from wheatedge.field.options import CountOptions
 from wheatedge.field.photos import find_photos
-
-
-def count(folder, *paths, detector=None, overwrite=False, stop_at=None, **options):
-    def progress(done, total):
-        if done == stop_at:
-            raise KeyboardInterrupt
-
-    detector = detector or Detector(BlobRuntime())
-    photos = find_photos(paths or [folder / "photos"]).photos
-    return count_photos(
-        photos, detector, folder / "out", CountOptions(**options), overwrite, progress
-    )
-
-
-def rows(folder, name="counts.csv"):
-    with (folder / "out" / name).open(encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_every_kind_of_photo_is_counted_under_its_own_name(tmp_path, save_photo):
@@ -161,7 +142,7 @@ def test_an_interrupted_run_resumes_and_recounts_only_what_changed(tmp_path, sav
     resumed = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     count(tmp_path, overwrite=True)
     assert resumed == {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    assert set(resumed) == {"counts.csv", "detections.csv", "report.html"}
+    assert set(resumed) == {"counts.csv", "detections.csv", "report.html", ".wheatedge-written"}
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, save_photo):

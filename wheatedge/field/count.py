@@ -14,6 +14,7 @@ from wheatedge.field.journal import JOURNAL_NAME, Journal
 from wheatedge.field.labels import write_labels
 from wheatedge.field.one_photo import count_photo
 from wheatedge.field.options import CountOptions
+from wheatedge.field.outputs import PICTURES, Outputs
 from wheatedge.field.photos import GENERATED_MARK, Photo
 from wheatedge.field.pictures import thumbnail_side
 from wheatedge.field.report import write_report
@@ -52,15 +53,14 @@ def count_photos(
     out.mkdir(parents=True, exist_ok=True)
     try:
         with closing(Journal(journal_path, _settings(detector, options), overwrite)) as journal:
+            outputs = Outputs(out, photos)
             if options.annotate:
-                (out / "annotated").mkdir(exist_ok=True)
-                (out / "annotated" / GENERATED_MARK).touch()
+                (out / PICTURES).mkdir(exist_ok=True)
+                (out / PICTURES / GENERATED_MARK).touch()
             waiting = [photo for photo in photos if not journal.holds(photo)]
             resumed, failures = len(photos) - len(waiting), {}
             progress(resumed, len(photos))
-            work = partial(
-                count_photo, detector, options, thumbnail_side(len(photos)), out / "annotated"
-            )
+            work = partial(count_photo, detector, options, thumbnail_side(len(photos)), outputs)
             with closing(prefetch(work, waiting, detector.threads)) as results:
                 for done, result in enumerate(results, resumed + 1):
                     if isinstance(result, Failed):
@@ -68,15 +68,17 @@ def count_photos(
                     else:
                         journal.add(result)
                     progress(done, len(photos))
-            counts = _write_results(out, photos, journal, failures, detector, options)
+            counts = _write_results(out, outputs, photos, journal, failures, detector, options)
+            if overwrite:
+                outputs.remove_pictures_except(
+                    [photo for photo in photos if options.annotate and photo.name in counts]
+                )
+            outputs.finish()
     except sqlite3.Error as error:
         raise WheatedgeError(
             f"{journal_path} cannot be used ({error}): another count may be writing there, "
             "the disk may be full, or the file may be damaged and need deleting."
         ) from error
-    if overwrite:
-        counted = [photo for photo in photos if options.annotate and photo.name in counts]
-        _remove_other_pictures(out / "annotated", counted)
     # A drive that dropped out fails every later photo, and the earlier counts are still good.
     if not failures:
         journal_path.unlink()
@@ -88,9 +90,7 @@ def _protect(
 ) -> None:
     for name in ("counts.csv", "detections.csv", "report.html"):
         refuse_existing(out / name, overwrite)
-    for name in ["annotated"] * options.annotate + [f"labels-{options.labels}"] * bool(
-        options.labels
-    ):
+    for name in [PICTURES] * options.annotate + [f"labels-{options.labels}"] * bool(options.labels):
         folder = (out / name).resolve()
         if not (folder.exists() and any(folder.iterdir())):
             continue
@@ -101,15 +101,6 @@ def _protect(
         refuse_existing(folder, overwrite or is_resumed)
 
 
-def _remove_other_pictures(annotated: Path, counted: list[Photo]) -> None:
-    """An earlier run's boxes would pass for this one's."""
-    if (annotated / GENERATED_MARK).exists():
-        for picture in set(annotated.glob("*.jpg")) - {
-            annotated / f"{p.stem}.jpg" for p in counted
-        }:
-            picture.unlink()
-
-
 def _settings(detector: Detector, options: CountOptions) -> str:
     """Everything that must be the same for two sittings to make one run."""
     weights = hashlib.sha256(detector.path.read_bytes()).hexdigest() if detector.path else None
@@ -118,6 +109,7 @@ def _settings(detector: Detector, options: CountOptions) -> str:
 
 def _write_results(
     out: Path,
+    outputs: Outputs,
     photos: list[Photo],
     journal: Journal,
     failures: dict[str, str],
@@ -134,11 +126,12 @@ def _write_results(
 
     class_names = detector.info.class_names
     counts = {each.photo.name: len(each.detections) for each in counted()}
-    write_counts(out / "counts.csv", results(), class_names)
-    write_detections(out / "detections.csv", counted(), class_names)
-    write_report(
-        out / "report.html", results(), [*counts.values()], len(failures), detector.threshold
-    )
+    with outputs.claiming("counts.csv") as path:
+        write_counts(path, results(), class_names)
+    with outputs.claiming("detections.csv") as path:
+        write_detections(path, counted(), class_names)
+    with outputs.claiming("report.html") as path:
+        write_report(path, results(), [*counts.values()], len(failures), detector.threshold)
     if options.labels:
         write_labels(out / f"labels-{options.labels}", options.labels, counted, class_names)
     return counts

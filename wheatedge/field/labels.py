@@ -1,6 +1,5 @@
 """Detections as a data set, to be corrected in a labelling tool and trained on."""
 
-import itertools
 import json
 import shutil
 import tempfile
@@ -13,6 +12,7 @@ import yaml
 
 from wheatedge.field.photos import GENERATED_MARK
 from wheatedge.field.result import Counted
+from wheatedge.files import unused_old_name
 
 Results = Callable[[], Iterable[Counted]]
 """Reads the results afresh, one at a time, each time it is called."""
@@ -31,8 +31,7 @@ def write_labels(folder: Path, layout: str, results: Results, class_names: Seque
         WRITERS[layout](fresh, results, class_names)
         if folder.exists():
             # Set aside, never deleted: it may hold hours of corrections.
-            names = (folder.with_name(f"{folder.name}-old-{n}") for n in itertools.count(1))
-            folder.rename(next(name for name in names if not name.exists()))
+            folder.rename(unused_old_name(folder))
         fresh.rename(folder)
 
 

@@ -1,22 +1,21 @@
 """Everything that is done to one photo."""
 
 import math
-from pathlib import Path
 
 from wheatedge.data.images import read_image
 from wheatedge.errors import WheatedgeError
 from wheatedge.field.capture import read_capture
 from wheatedge.field.options import CountOptions
+from wheatedge.field.outputs import Outputs
 from wheatedge.field.photos import Photo, printable, version_of
 from wheatedge.field.pictures import LONGEST_JPEG_SIDE, annotated_jpeg
 from wheatedge.field.result import Counted, Failed, Result
-from wheatedge.files import replacing
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.source import ArraySource
 
 
 def count_photo(
-    detector: Detector, options: CountOptions, thumbnail_side: int, annotated: Path, photo: Photo
+    detector: Detector, options: CountOptions, thumbnail_side: int, outputs: Outputs, photo: Photo
 ) -> Result:
     try:
         # Noted first, so that a file replaced while it is being read is counted again on resuming.
@@ -26,8 +25,7 @@ def count_photo(
         return Failed(photo, printable(str(error).replace(str(photo.path), photo.name)))
     found, scale = detector.find(source, detector.threshold, options.expected_scale(detector.info))
     if options.annotate:
-        with replacing(annotated / f"{photo.stem}.jpg") as temporary:
-            temporary.write_bytes(annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
+        outputs.write_picture(photo, annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
     side_seen = math.ceil(scale * max(source.width, source.height))
     return Counted(
         photo,
