@@ -22,7 +22,7 @@ def test_every_kind_of_photo_is_counted_under_its_own_name(tmp_path, save_photo)
     save_photo("c.WebP", 5)
     save_photo("bare.png", 0)
     (tmp_path / "photos/._c.WebP").write_text("a resource fork")
-    (tmp_path / "photos/d.HEIC").write_text("another format")
+    (tmp_path / "photos/d.XCF").write_text("another format")
     count(tmp_path, annotate=True)
     expected = {
         "east/a.JPG": 5,
@@ -36,7 +36,7 @@ def test_every_kind_of_photo_is_counted_under_its_own_name(tmp_path, save_photo)
         "bare.png": 0,
     }
     assert list(rows(tmp_path)[0])[:2] == ["image", "count"]
-    assert find_photos([tmp_path / "photos"]).left_out == {".heic": 1}
+    assert find_photos([tmp_path / "photos"]).left_out == {".xcf": 1}
     assert len(list((tmp_path / "out/annotated").glob("*.jpg"))) == 6
 
 
@@ -149,7 +149,7 @@ def test_two_runs_cannot_share_a_folder(tmp_path, save_photo):
     save_photo("a.png")
     (tmp_path / "out").mkdir()
     with (
-        closing(Journal(tmp_path / "out" / JOURNAL_NAME, "the first run", overwrite=False)),
+        closing(Journal(tmp_path / "out" / JOURNAL_NAME, {}, overwrite=False)),
         pytest.raises(WheatedgeError, match="another count"),
     ):
         count(tmp_path, overwrite=True)

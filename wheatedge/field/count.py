@@ -1,6 +1,5 @@
 """A whole counting run: from paths to a folder of results, resumed if it was interrupted."""
 
-import hashlib
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -19,6 +18,7 @@ from wheatedge.field.photos import GENERATED_MARK, Photo
 from wheatedge.field.pictures import thumbnail_side
 from wheatedge.field.report import write_report
 from wheatedge.field.result import Counted, Failed, Result
+from wheatedge.field.settings import settings_of
 from wheatedge.field.tables import write_counts, write_detections
 from wheatedge.files import refuse_existing
 from wheatedge.inference.detector import Detector
@@ -52,7 +52,7 @@ def count_photos(
     _protect(out, options, photos, overwrite, is_resumed=journal_path.exists())
     out.mkdir(parents=True, exist_ok=True)
     try:
-        with closing(Journal(journal_path, _settings(detector, options), overwrite)) as journal:
+        with closing(Journal(journal_path, settings_of(detector, options), overwrite)) as journal:
             outputs = Outputs(out, photos)
             if options.annotate:
                 (out / PICTURES).mkdir(exist_ok=True)
@@ -99,12 +99,6 @@ def _protect(
         ):
             raise WheatedgeError(f"{folder} holds files of yours: choose another --out.")
         refuse_existing(folder, overwrite or is_resumed)
-
-
-def _settings(detector: Detector, options: CountOptions) -> str:
-    """Everything that must be the same for two sittings to make one run."""
-    weights = hashlib.sha256(detector.path.read_bytes()).hexdigest() if detector.path else None
-    return repr((weights, detector.info, detector.threshold, detector.scale, options))
 
 
 def _write_results(

@@ -1,7 +1,9 @@
 """The results so far, on disk: a run resumes from them, and memory does not grow with it."""
 
 import json
+import logging
 import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.field.capture import Capture
 from wheatedge.field.photos import Photo, version_of
 from wheatedge.field.result import Counted
+from wheatedge.field.settings import Settings, how_to_match, parse_settings
+from wheatedge.files import unused_old_name
 
 JOURNAL_NAME = "unfinished.sqlite"
 _ROW = np.dtype([("box", "<f4", 4), ("score", "<f4"), ("label", "<i8")])
@@ -26,8 +30,11 @@ _SET_UP = """
 
 
 class Journal:
-    def __init__(self, path: Path, settings: str, overwrite: bool) -> None:
-        """Open the journal of a run with these settings, or begin one."""
+    def __init__(self, path: Path, settings: Settings, overwrite: bool) -> None:
+        """Open the journal of a run with these settings, or begin one.
+
+        The counts of a run with other settings are never lost: `overwrite` sets them aside.
+        """
         self._path = path
         self._database = sqlite3.connect(path, timeout=0)
         try:
@@ -36,19 +43,45 @@ class Journal:
             self.close()
             raise
 
-    def _adopt(self, settings: str, overwrite: bool) -> None:
+    def _adopt(self, settings: Settings, overwrite: bool) -> None:
         self._database.executescript(_SET_UP)
-        if self._database.execute("SELECT settings FROM run").fetchone() == (settings,):
-            return
-        if self._database.execute("SELECT 1 FROM photos").fetchone() and not overwrite:
-            raise WheatedgeError(
-                f"{self._path.parent} holds an unfinished run with another model or other options: "
-                "repeat its command to resume it, or pass --overwrite."
+        (counted,) = self._database.execute("SELECT COUNT(*) FROM photos").fetchone()
+        changes = how_to_match(self._begun_with(), settings) if counted else ""
+        if changes:
+            held = (
+                f"an unfinished run of another model or other options, with {counted:,} "
+                f"photo{'s' * (counted != 1)} counted"
+            )
+            if not overwrite:
+                raise WheatedgeError(
+                    f"{self._path.parent} holds {held}. To finish it, repeat the command with "
+                    f"{changes}. Or count afresh into another --out."
+                )
+            kept = self._set_aside()
+            logging.getLogger(__name__).warning(
+                f"Counting afresh: {self._path.parent} held {held}, which is kept in {kept}. "
+                f"To finish it, repeat the command with that folder as --out, and {changes}."
             )
         with self._database:
-            self._database.execute("DELETE FROM photos")
+            if changes:
+                self._database.execute("DELETE FROM photos")
             self._database.execute("DELETE FROM run")
-            self._database.execute("INSERT INTO run VALUES (?)", (settings,))
+            self._database.execute("INSERT INTO run VALUES (?)", (json.dumps(settings),))
+
+    def _begun_with(self) -> Settings:
+        try:
+            return parse_settings(self._database.execute("SELECT settings FROM run").fetchone()[0])
+        except (ValueError, SyntaxError, AttributeError, TypeError) as error:
+            raise sqlite3.DatabaseError("its settings are unreadable") from error
+
+    def _set_aside(self) -> Path:
+        """Copy the journal to a folder of its own: renaming it would mean giving up the lock."""
+        folder = unused_old_name(self._path.with_suffix(""))
+        folder.mkdir()
+        with closing(sqlite3.connect(folder / self._path.name)) as copy:
+            copy.execute("PRAGMA locking_mode = EXCLUSIVE")
+            self._database.backup(copy)
+        return folder
 
     def holds(self, photo: Photo) -> bool:
         query = "SELECT version FROM photos WHERE name = ?"
