@@ -16,6 +16,7 @@ _EXTRA_OF_MODULE = {
     "torch": "train",
     "torchvision": "train",
     "transformers": "baselines",
+    "pillow_heif": "heic",
     "nvidia": "dali",
     "cuda": "pycuda",
     "pycuda": "pycuda",

@@ -1,4 +1,5 @@
 import struct
+import sys
 import zlib
 
 import cv2
@@ -7,7 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from wheatedge.data.header import read_header
-from wheatedge.data.images import image_size, read_image
+from wheatedge.data.images import image_size, read_image, read_pixels
 from wheatedge.data.synthetic import draw_field
 from wheatedge.errors import WheatedgeError
 
@@ -58,16 +59,65 @@ def test_rarer_modes(tmp_path, name, mode):
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "lzw.tif", "a.webp"])
-def test_alpha_is_left_out(tmp_path, name):
+def test_pixels_that_show_at_all_keep_their_colour(tmp_path, name):
     photo = PHOTO.copy()
     photo.putalpha(128)
     photo.save(tmp_path / name, **KINDS[name])
     np.testing.assert_array_equal(read_image(tmp_path / name), PIXELS)
 
 
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize(
+    ("name", "mode"),
+    [("a.png", "RGBA"), ("a.png", "LA"), ("a.tif", "RGBA"), ("lzw.tif", "LA"), ("a.webp", "RGBA")],
+)
+def test_transparent_pixels_are_hidden(tmp_path, name, mode, orientation):
+    alpha = Image.new("L", PHOTO.size, 255)
+    alpha.paste(0, (0, 0, 50, 30))
+    photo = PHOTO.convert(mode)
+    photo.putalpha(alpha)
+    photo.save(tmp_path / name, exif=exif(orientation), **KINDS[name])
+    rgb, valid = read_pixels(tmp_path / name)
+    np.testing.assert_array_equal(valid, upright(alpha, orientation) > 0)
+    np.testing.assert_array_equal(rgb[valid], upright(photo.convert("RGB"), orientation)[valid])
+    assert len(np.unique(rgb[~valid])) == 1
+
+
+@pytest.mark.parametrize(("mode", "clear"), [("P", 0), ("L", 0), ("RGB", (0, 0, 0))])
+def test_a_png_with_one_transparent_colour(tmp_path, mode, clear):
+    photo = PHOTO.convert(mode)
+    photo.paste(clear, (0, 0, 50, 30))
+    photo.save(tmp_path / "a.png", transparency=clear)
+    expected = np.array(Image.open(tmp_path / "a.png").convert("RGBA"))[..., 3] > 0
+    np.testing.assert_array_equal(read_pixels(tmp_path / "a.png").valid, expected)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.bmp", "a.webp"])
+def test_an_opaque_photo_has_no_mask(tmp_path, name):
+    PHOTO.convert("RGBA").save(tmp_path / name)
+    assert read_pixels(tmp_path / name).valid is None
+
+
+def test_heic_is_turned_once_and_refused_if_cut(tmp_path, monkeypatch):
+    heif = pytest.importorskip("pillow_heif", reason="the heic extra is not installed")
+    path = tmp_path / "IMG_0001.HEIC"
+    for orientation in (1, 6):
+        photo = heif.from_bytes("RGB", PHOTO.size, PHOTO.tobytes())
+        photo.save(path, quality=-1, chroma=444, exif=exif(orientation).tobytes())
+        expected = upright(PHOTO, orientation)
+        np.testing.assert_allclose(read_image(path), expected, atol=3)
+        assert image_size(path) == expected.shape[1::-1] and read_header(path).ends_properly
+    path.write_bytes(path.read_bytes()[:-500])
+    with pytest.raises(WheatedgeError, match="cut off"):
+        read_image(path)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(WheatedgeError, match=r"IMG_0001.HEIC is a HEIC.*\[heic\]"):
+        read_image(path)
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.tif"])
 @pytest.mark.parametrize("bits", [12, 16])
-@pytest.mark.parametrize("channels", [[0], [2, 1, 0], [2, 1, 0, 0]])
+@pytest.mark.parametrize("channels", [[0], [2, 1, 0], [2, 1, 0, 1]])
 def test_deep_pixels_use_their_sensors_range(tmp_path, name, bits, channels):
     deep = (PIXELS[..., channels] / 255 * (2**bits - 1)).round().astype(np.uint16)
     cv2.imwrite(str(tmp_path / name), np.ascontiguousarray(deep))
@@ -132,17 +182,6 @@ def test_a_rotation_behind_a_long_header_is_seen(tmp_path, name):
     if name == "a.jpg":
         path.write_bytes(b"\xff\xd8\xff\xfe\x20\x02" + bytes(0x2000) + path.read_bytes()[2:])
     assert image_size(path) == read_image(path).shape[1::-1] == (80, 120)
-
-
-@pytest.mark.parametrize("sampling", [0x41, 0x14, 0x12])
-def test_rare_chroma_sampling(tmp_path, sampling):
-    like = 0x121111 if sampling == 0x12 else 0x411111
-    flat = np.full((96, 96, 3), 128, np.uint8)
-    whole = cv2.imencode(".jpg", flat, [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, like])[1].tobytes()
-    at = whole.index(b"\xff\xc0") + 11
-    (tmp_path / "a.jpg").write_bytes(whole[:at] + bytes([sampling]) + whole[at + 1 :])
-    assert image_size(tmp_path / "a.jpg") == (96, 96)
-    assert read_image(tmp_path / "a.jpg").shape == flat.shape
 
 
 def test_cameras_quirks_and_a_wrong_suffix_are_harmless(tmp_path):

@@ -10,7 +10,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from wheatedge.data.images import IMAGE_SUFFIXES, RAW_SUFFIXES
+from wheatedge.data.header import RAW_SUFFIXES
+from wheatedge.data.images import IMAGE_SUFFIXES
 from wheatedge.errors import WheatedgeError
 
 _SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation|val)?(?:set)?(?![a-z])")

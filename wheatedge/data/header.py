@@ -3,11 +3,13 @@
 import os
 import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import cv2
 import simplejpeg
 from PIL import (
     BmpImagePlugin,
@@ -20,9 +22,16 @@ from PIL import (
 )
 from PIL import TiffImagePlugin as tiff
 
-from wheatedge.errors import WheatedgeError
+from wheatedge.data.bands import NoPhoto
+from wheatedge.data.tiff import TiffFile
+from wheatedge.errors import WheatedgeError, explain_missing_extra
 
 MAX_PIXELS = 250_000_000
+RAW_SUFFIXES = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".gpr", ".iiq", ".kdc"}
+    | {".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl"}
+    | {".sr2", ".srf", ".srw", ".x3f"}
+)
 
 # Pillow's own guard would stop a phone's 200-megapixel photo; ours is checked on every open.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -33,10 +42,14 @@ warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 _PLUGINS = (
     JpegImagePlugin.JpegImageFile,
     PngImagePlugin.PngImageFile,
-    tiff.TiffImageFile,
     BmpImagePlugin.BmpImageFile,
     WebPImagePlugin.WebPImageFile,
 )
+_RAW_STARTS = (b"IIRO", b"IIRS", b"MMOR", b"IIU\0", b"FUJIFILM", b"FOVb", b"\0MRM", b"II\x1a\0")
+_HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+# What the decoders raise for bytes that make no sense.
+_DAMAGE = (OSError, ValueError, SyntaxError, TypeError, LookupError, EOFError, ArithmeticError)
+_DECODERS_ERRORS = (RuntimeError, struct.error, zlib.error, cv2.error, Image.DecompressionBombError)
 _PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _END_MARK = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
 
@@ -60,8 +73,6 @@ def read_header(path: Path) -> Header:
     with open_image(path) as (image, file):
         orientation = orientation_of(image)
         width, height = image.size
-        if isinstance(image, tiff.TiffImageFile):  # Whose `size` may be upright already.
-            width, height = image.tag_v2[tiff.IMAGEWIDTH], image.tag_v2[tiff.IMAGELENGTH]
         size = (height, width) if orientation > 4 else (width, height)
         file_bytes = file.seek(0, os.SEEK_END)
         return Header(size, orientation, file_bytes, ends_properly(image, file, file_bytes))
@@ -77,10 +88,13 @@ def open_image(path: Path) -> Iterator[tuple[ImageFile.ImageFile, BinaryIO]]:
                 limit = f"{MAX_PIXELS // 10**6} megapixels"
                 raise WheatedgeError(f"{path} is past the limit of {limit}: cut it into parts.")
             yield image, file
-    except (OSError, ValueError, SyntaxError, TypeError) as error:
+    except NoPhoto as error:
+        raise WheatedgeError(f"{path} {error}.") from error
+    except (*_DAMAGE, *_DECODERS_ERRORS) as error:
         if isinstance(error, OSError) and error.strerror:
             raise WheatedgeError(f"{path} cannot be opened: {error.strerror}.") from error
-        raise WheatedgeError(f"{path} is cut off or damaged: {error}.") from error
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise WheatedgeError(f"{path} is cut off or damaged: {cause}.") from error
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -110,20 +124,43 @@ def _plain_header(start: bytes) -> tuple[str, tuple[int, int]]:
 
 
 def _identify(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
+    start = file.read(12)
+    file.seek(0)
+    is_tiff = start.startswith(tuple(tiff.PREFIXES))
+    # Most raw files are TIFFs whose first page is a small preview.
+    named_raw = is_tiff and path.suffix.lower() in RAW_SUFFIXES
+    if named_raw or start.startswith(_RAW_STARTS) or start[4:] == b"ftypcrx ":
+        raise NoPhoto.raw()
+    if is_tiff:
+        return TiffFile(file)
+    if start[4:8] == b"ftyp" and start[8:] in _HEIF_BRANDS:
+        return _open_heif(file)
     for plugin in _PLUGINS:
-        with suppress(SyntaxError, OSError):
+        try:
             file.seek(0)
             return plugin(file)
-    fault = "is cut off, or is not a JPEG, PNG, TIFF, WebP or BMP photo"
-    raise WheatedgeError(f"{path} {fault if path.stat().st_size else 'is empty'}.")
+        except (SyntaxError, OSError) as error:
+            if "-bit layers" in str(error):
+                raise NoPhoto("is a JPEG of over 8 bits: save it with 8, or as TIFF") from error
+    fault = "is cut off, or is not a JPEG, PNG, TIFF, WebP, BMP or HEIC photo"
+    raise NoPhoto(fault if start else "is empty")
+
+
+def _open_heif(file: BinaryIO) -> ImageFile.ImageFile:
+    """The library turns the photo upright itself, and resets the EXIF tag to match."""
+    try:
+        with explain_missing_extra():
+            from pillow_heif import HeifImageFile
+    except WheatedgeError as error:
+        raise NoPhoto(f"is a HEIC photo. {str(error).rstrip('.')}") from error
+    return HeifImageFile(file)
 
 
 def ends_properly(image: ImageFile.ImageFile, file: BinaryIO, file_bytes: int) -> bool:
-    if isinstance(image, tiff.TiffImageFile):
-        tags = image.tag_v2
-        starts = tags.get(tiff.STRIPOFFSETS) or tags.get(tiff.TILEOFFSETS, ())
-        lengths = tags.get(tiff.STRIPBYTECOUNTS) or tags.get(tiff.TILEBYTECOUNTS, ())
-        return max(map(sum, zip(starts, lengths, strict=False)), default=0) <= file_bytes
+    if isinstance(image, TiffFile):
+        return image.page.end <= file_bytes
+    if image.format == "HEIF":
+        return _end_of_heif_data(file, file_bytes) <= file_bytes
     if image.format in _END_MARK:
         return _has_end_mark(image.format, file, file_bytes)
     return image.format == "WEBP"  # A WebP that is cut off does not open.
@@ -132,3 +169,14 @@ def ends_properly(image: ImageFile.ImageFile, file: BinaryIO, file_bytes: int) -
 def _has_end_mark(kind: str, file: BinaryIO, file_bytes: int) -> bool:
     file.seek(max(0, file_bytes - 1024))
     return _END_MARK[kind] in file.read(1024)
+
+
+def _end_of_heif_data(file: BinaryIO, file_bytes: int) -> int:
+    """The file is a row of boxes that each start with their length; `mdat` holds the pixels."""
+    end, kind, length = 0, b"", 8
+    while kind != b"mdat" and length >= 8 and end + 16 <= file_bytes:
+        file.seek(end)
+        length, kind, long_length = struct.unpack(">I4sQ", file.read(16))
+        length = long_length if length == 1 else length
+        end += length
+    return end
