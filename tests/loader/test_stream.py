@@ -117,12 +117,13 @@ def test_an_unreadable_image_is_named(tmp_path, route, suffix, damage):
         list(loader)
 
 
-def test_a_png_that_is_damaged_inside_is_named(tmp_path, route):
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_a_file_that_is_damaged_inside_is_named(tmp_path, route, suffix):
     images = np.random.default_rng(0).integers(0, 256, (9, 64, 64, 3), np.uint8)
-    dataset = dataset_of(tmp_path, images)
+    dataset = dataset_of(tmp_path, images, suffix=suffix)
     data = dataset.samples[7].path.read_bytes()
-    dataset.samples[7].path.write_bytes(data[:200] + bytes(3000) + data[3200:])
-    with pytest.raises(WheatedgeError, match=r"007\.png"):
+    dataset.samples[7].path.write_bytes(data[:1000] + data[2000:])
+    with pytest.raises(WheatedgeError, match=f"007{suffix}"):
         list(Loader(dataset, size=32, batch_size=2, recipe="none", shuffle=False, **route))
 
 
@@ -136,6 +137,7 @@ def test_files_of_every_kind_give_the_pixels_of_our_decoder(tmp_path, route):
         "jpeg.png": (picture, {"format": "JPEG", "subsampling": 0}),
         "cmyk.jpg": (picture.convert("CMYK"), {}),
         "alpha.png": (picture.convert("RGBA"), {}),
+        "clear.png": (picture.convert("RGBA").rotate(20), {}),
         "palette.png": (picture.convert("P"), {}),
         "deep.png": (Image.fromarray(np.array(picture)[..., 0].astype(np.uint16) * 16), {}),
         "scan.tif": (picture, {}),

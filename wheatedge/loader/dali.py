@@ -8,7 +8,8 @@ graph: an operator's output would be copied into DALI's buffers, and out of them
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from torch import Tensor
 
 from wheatedge.augment.dali import torch_operator
 from wheatedge.augment.plan import WINDOW
+from wheatedge.data import jpeg
 from wheatedge.data.header import open_image, read_header
 from wheatedge.data.images import read_image
 from wheatedge.errors import WheatedgeError
@@ -65,18 +67,26 @@ def define_graph(
 
 
 def _encoded(path: Path) -> np.ndarray | None:
-    """The bytes of a whole, upright, 8-bit colour JPEG or PNG: what DALI reads just as we do."""
-    try:
-        header = read_header(path)
-        with open_image(path) as (image, file):
-            kind = image.format, image.mode
-            file.seek(0)
-            data = np.frombuffer(file.read(), np.uint8)
-    except WheatedgeError:
-        return None  # `read_image` will say why, when this image's batch is due.
-    png = kind in (("PNG", "RGB"), ("PNG", "RGBA")) and data[_PNG_DEPTH_BYTE] == 8
-    plain = header.ends_properly and header.orientation == 1 and (png or kind == ("JPEG", "RGB"))
-    return data if plain else None
+    """The bytes of a file that DALI reads just as we do."""
+    with suppress(OSError, WheatedgeError):  # `read_image` will say why, when the batch is due.
+        status = path.stat()
+        if _is_plain(path, status.st_size, status.st_mtime_ns):
+            return np.fromfile(path, np.uint8)
+    return None
+
+
+@cache
+def _is_plain(path: Path, *version: int) -> bool:
+    """Whether it is a whole, upright, opaque, 8-bit colour JPEG or PNG. Each is checked once."""
+    header = read_header(path)
+    with open_image(path) as (image, file):
+        if not header.ends_properly or header.orientation != 1 or image.mode != "RGB":
+            return False
+        file.seek(0)
+        if image.format == "PNG":
+            return file.read(32)[_PNG_DEPTH_BYTE] == 8 and "transparency" not in image.info
+        # DALI's decoders make up the pixels of a damaged JPEG, and say nothing.
+        return image.format == "JPEG" and jpeg.is_clean(file.read())
 
 
 class _Work:
@@ -96,8 +106,9 @@ class _Work:
         for number, step in enumerate(epoch.steps):
             missing = epoch.missing(range(admitted, step.reach.stop))
             admitted = step.reach.stop
-            files = {at: _encoded(epoch.path(at)) for at in missing if not epoch.is_cached(at)}
-            encoded = {at: data for at, data in files.items() if data is not None}
+            wanted = [at for at in missing if not epoch.is_cached(at)]
+            files = zip(wanted, self.pool.map(_encoded, map(epoch.path, wanted)), strict=True)
+            encoded = {at: data for at, data in files if data is not None}
             others = [at for at in missing if at not in encoded]
             self.turns[number] = _Turn(step, list(encoded), others)
             feed = list(encoded.values()) or [_PLACEHOLDER]
