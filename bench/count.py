@@ -14,16 +14,16 @@ from time import perf_counter
 import numpy as np
 
 from wheatedge.bench.count_photos import write_stitched
-from wheatedge.bench.machine import peak_memory_mb
 from wheatedge.bench.stopwatch import Stopwatch
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
+from wheatedge.export.runtime.open import open_runtime
 from wheatedge.field.count import count_photos
 from wheatedge.field.photos import find_photos
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.lanes import open_for
 from wheatedge.inference.prefetch import prefetch
+from wheatedge.system.machine import peak_memory_mb
 
 _IMAGES_FOR_THRESHOLD = 60
 _BARE_PASSES = 40
@@ -68,7 +68,7 @@ def race(
     """Each side counts the same JPEG files, stitched from `split`, after one photo's warm-up."""
     if peer and not peer.is_file():
         raise WheatedgeError(f"There are no weights at {peer}.")
-    stopwatch = Stopwatch(open_for(photos, model))
+    stopwatch = Stopwatch(open_runtime(model, photos=photos))
     with tempfile.TemporaryDirectory() as name, Detector(stopwatch) as detector:
         scratch, size = Path(name), detector.info.source_size
         made = write_stitched(scratch / "photos", dataset.split(split).samples, photos, grid, size)
@@ -103,12 +103,13 @@ def _bare_passes_per_second(runtime: Runtime) -> float:
     side = runtime.info.input_size
     frame = np.random.default_rng(0).integers(256, size=(1, side, side, 3), dtype=np.uint8)
     start = perf_counter()
-    passes = list(prefetch(runtime.run, [frame] * _BARE_PASSES * runtime.lanes, runtime.lanes))
+    threads = runtime.concurrency
+    passes = list(prefetch(runtime.run, [frame] * _BARE_PASSES * threads, threads))
     return len(passes) / (perf_counter() - start)
 
 
 def _covered_seconds(spans: Sequence[tuple[float, float]]) -> float:
-    """The length of the spans' union: passes overlap on a runtime with several lanes."""
+    """The length of the spans' union: passes overlap when several threads run them."""
     covered, reached = 0.0, -math.inf
     for start, end in sorted(spans):
         covered += max(0, end - max(start, reached))

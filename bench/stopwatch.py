@@ -12,8 +12,8 @@ class Stopwatch:
     """A runtime that notes when each run of another begins and ends."""
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self.info, self.lanes = runtime, runtime.info, runtime.lanes
-        self.batch_size = runtime.batch_size
+        self._runtime, self.info, self.device = runtime, runtime.info, runtime.device
+        self.concurrency, self.batch_size = runtime.concurrency, runtime.batch_size
         self.spans: list[tuple[float, float]] = []
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:

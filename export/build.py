@@ -11,9 +11,10 @@ from wheatedge.export.compile import WORKSPACE_MIB, compile_plan
 from wheatedge.export.onnx_model import OnnxModel
 from wheatedge.export.runtime.base import INPUT_NAME
 from wheatedge.export.runtime.engine_file import EngineRecord, digest
-from wheatedge.export.runtime.gpu import find_gpu, find_tensorrt
+from wheatedge.export.runtime.gpu import find_tensorrt
 from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
 from wheatedge.files import refuse_existing, replacing
+from wheatedge.system.device import find_gpu
 
 LARGEST_BATCH = 256
 

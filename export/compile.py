@@ -9,8 +9,9 @@ from rich.console import Console
 from rich.progress import Progress, TaskID
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.export.runtime.gpu import TensorRT, find_gpu, find_tensorrt
+from wheatedge.export.runtime.gpu import TensorRT, find_tensorrt
 from wheatedge.files import cache_folder, replacing
+from wheatedge.system.device import find_gpu
 
 WORKSPACE_MIB = 2048
 """A Jetson's GPU shares 8 GB with the system, and TensorRT's own default is all of it."""

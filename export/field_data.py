@@ -69,7 +69,7 @@ def drawn_windows(info: ModelInfo) -> list[NDArray[np.uint8]]:
 
 
 class _Spy:
-    lanes = batch_size = 1
+    device, concurrency, batch_size = "cpu", 1, 1
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime, self.info, self.close = runtime, runtime.info, runtime.close

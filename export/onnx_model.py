@@ -9,7 +9,8 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.export.runtime.onnx_runtime import TARGET_KEY, OnnxRuntime
+from wheatedge.export.runtime.base import Runtime
+from wheatedge.export.runtime.onnx_runtime import TARGET_KEY, open_onnx
 from wheatedge.export.runtime.open import require_file
 from wheatedge.export.runtime.probe import Probe
 from wheatedge.files import replacing
@@ -32,8 +33,8 @@ class OnnxModel:
         info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
         return cls(proto, info, metadata.get(TARGET_KEY, "cpu"))
 
-    def open(self) -> OnnxRuntime:
-        return OnnxRuntime(self._serialise({}))
+    def open(self) -> Runtime:
+        return open_onnx(self._serialise({}))
 
     def verify(self, path: Path) -> Probe:
         """The probe of the file that this was loaded from, if the graph still passes it."""

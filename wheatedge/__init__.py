@@ -1,35 +1,49 @@
 """Wheat-head detection from labelled photos to a field device."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
 # Imported on first use: a field device has no torch, and `--help` must be instant.
 _MODULE_OF = {
-    "Batch": "wheatedge.loader.batch",
-    "Dataset": "wheatedge.data.dataset",
-    "Detections": "wheatedge.detections",
-    "Detector": "wheatedge.inference.detector",
-    "Loader": "wheatedge.loader.loader",
-    "Recipe": "wheatedge.augment.recipe",
-    "WheatedgeError": "wheatedge.errors",
-    "bboxcut": "wheatedge.augment.bboxcut",
-    "load_dataset": "wheatedge.data.load",
-    "run_study": "wheatedge.studies.run",
-    "train": "wheatedge.training.train",
+    "Batch": "loader.batch",
+    "Dataset": "data.dataset",
+    "Detections": "detections",
+    "Detector": "inference.detector",
+    "Loader": "loader.loader",
+    "Recipe": "augment.recipe",
+    "WheatedgeError": "errors",
+    "bboxcut": "augment.bboxcut",
+    "evaluate": "evaluation.evaluate",
+    "load_dataset": "data.load",
+    "run_study": "studies.run",
+    "train": "training.train",
 }
-__all__ = sorted(_MODULE_OF)
 
+if TYPE_CHECKING:
+    from wheatedge.augment.bboxcut import bboxcut as bboxcut
+    from wheatedge.augment.recipe import Recipe as Recipe
+    from wheatedge.data.dataset import Dataset as Dataset
+    from wheatedge.data.load import load_dataset as load_dataset
+    from wheatedge.detections import Detections as Detections
+    from wheatedge.errors import WheatedgeError as WheatedgeError
+    from wheatedge.evaluation.evaluate import evaluate as evaluate
+    from wheatedge.inference.detector import Detector as Detector
+    from wheatedge.loader.batch import Batch as Batch
+    from wheatedge.loader.loader import Loader as Loader
+    from wheatedge.studies.run import run_study as run_study
+    from wheatedge.training.train import train as train
+else:
+    __all__ = sorted(_MODULE_OF)
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULE_OF:
-        raise AttributeError(f"module 'wheatedge' has no attribute {name!r}")
-    from wheatedge.errors import explain_missing_extra
+    def __getattr__(name):
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'wheatedge' has no attribute {name!r}")
+        from wheatedge.errors import explain_missing_extra
 
-    with explain_missing_extra():
-        return getattr(import_module(_MODULE_OF[name]), name)
+        with explain_missing_extra():
+            return getattr(import_module(f"wheatedge.{_MODULE_OF[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__():
+        return __all__

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
+
+from wheatedge.drawing import draw_boxes
+from wheatedge.pixels import AnyImage, as_pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +21,7 @@ class Detections:
     boxes_xyxy: NDArray[np.float32]
     scores: NDArray[np.float32]
     labels: NDArray[np.int64]
+    class_names: tuple[str, ...] = ()
 
     @classmethod
     def empty(cls) -> Detections:
@@ -23,9 +30,28 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> Detections:
-        return Detections(self.boxes_xyxy[chosen], self.scores[chosen], self.labels[chosen])
+    def __getitem__(
+        self, chosen: int | np.integer | Sequence[int] | np.ndarray | slice
+    ) -> Detections:
+        """Indexed as an array is. An integer gives `Detections` that hold one box."""
+        rows: Any = [chosen] if isinstance(chosen, int | np.integer) else chosen
+        return Detections(
+            self.boxes_xyxy[rows], self.scores[rows], self.labels[rows], self.class_names
+        )
+
+    def __iter__(self) -> Iterator[Detections]:
+        return (self[index] for index in range(len(self)))
 
     def above(self, threshold: float) -> Detections:
         """Those that score at least `threshold`."""
         return self[self.scores >= threshold]
+
+    def table(self) -> dict[str, np.ndarray]:
+        """The columns x1, y1, x2, y2, score and label (the class's name), ready for pandas."""
+        labels = np.array(self.class_names)[self.labels] if self.class_names else self.labels
+        corners = dict(zip(("x1", "y1", "x2", "y2"), self.boxes_xyxy.T, strict=True))
+        return {**corners, "score": self.scores, "label": labels}
+
+    def draw(self, image: AnyImage) -> Image.Image:
+        """An upright copy of the image that these were found in, with the boxes on it."""
+        return Image.fromarray(draw_boxes(as_pixels(image)[0], self.boxes_xyxy))

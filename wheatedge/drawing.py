@@ -1,8 +1,17 @@
-"""Boxes drawn on pictures."""
+"""Drawing boxes on pictures, and saving pictures and plots."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
+
+from wheatedge.files import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Colour = tuple[int, int, int]
 MAGENTA: Colour = (255, 0, 200)
@@ -20,3 +29,12 @@ def draw_boxes(
         for x1, y1, x2, y2 in boxes.round().astype(int).tolist():
             cv2.rectangle(drawn, (x1, y1), (x2 - 1, y2 - 1), colour, thickness)
     return drawn
+
+
+def save_figure(figure: "Figure | np.ndarray", path: Path) -> None:
+    """Write a plot or an RGB image, whole or not at all, in the format that the suffix names."""
+    with replacing(path) as temporary:
+        if isinstance(figure, np.ndarray):
+            Image.fromarray(figure).save(temporary, quality=90)
+        else:
+            figure.savefig(temporary)

@@ -3,36 +3,36 @@
 import csv
 import statistics
 import time
-from functools import partial
 from pathlib import Path
 
-from wheatedge.bench.detectors.standing import Moment, Standing, score_held_out
+from wheatedge.bench.detectors.result import CurvePoint, TrainingResult, score_held_out
 from wheatedge.data.dataset import Dataset
+from wheatedge.export.runtime.open import open_runtime
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.evaluate import predict
 from wheatedge.training.train import train
 
 PRESET = "wh-detr-n"
 
 
-def enter(dataset: Dataset, folder: Path, minutes: float, size: int, pretrained: bool) -> Standing:
+def enter(
+    dataset: Dataset, folder: Path, minutes: float, size: int, pretrained: bool
+) -> TrainingResult:
     start = time.monotonic()
     weights = train(dataset, folder, PRESET, size=size, minutes=minutes, pretrained=pretrained)
     taken = time.monotonic() - start
     with (folder / "metrics.csv").open(newline="") as file:
         epochs = list(csv.DictReader(file))
-    with Detector(weights) as detector:
-        detector.scale = detector.info.source_scale  # No search, as the peer has none.
-        return Standing(
+    with Detector.at_training_scale(open_runtime(weights)) as detector:
+        return TrainingResult(
             name=PRESET,
             start="ImageNet backbone" if pretrained else "random",
             minutes=taken / 60,
             weights=str(weights),
             threshold=detector.threshold,
             nms_iou=None,
-            scores=score_held_out(partial(predict, detector), dataset, detector.threshold),
+            scores=score_held_out(detector, dataset),
             curve=[
-                Moment(float(row["seconds"]) / 60, float(row["ap50"]), float(row["ada"]))
+                CurvePoint(float(row["seconds"]) / 60, float(row["ap50"]), float(row["ada"]))
                 for row in epochs
                 if row["ap50"]
             ],

@@ -15,11 +15,12 @@ from matplotlib.figure import Figure
 from rich.table import Table
 
 from wheatedge.bench.detectors import ours, yolo
-from wheatedge.bench.detectors.standing import Standing
-from wheatedge.bench.machine import describe_machine, name_machine
+from wheatedge.bench.detectors.result import TrainingResult
 from wheatedge.data.dataset import Dataset
+from wheatedge.drawing import save_figure
 from wheatedge.errors import WheatedgeError
-from wheatedge.files import replacing, write_text
+from wheatedge.files import write_text
+from wheatedge.system.machine import describe_machine, name_machine
 from wheatedge.training.machine import fastest_precision
 from wheatedge.training.settings import Settings
 
@@ -34,7 +35,7 @@ def race(
 ) -> dict[str, Any]:
     """Run the `chosen` entrants, or all that are installed, keeping their runs in `out`."""
     Settings(size=size, minutes=minutes)
-    entries: dict[str, Callable[..., Standing]] = {
+    entries: dict[str, Callable[..., TrainingResult]] = {
         "tenth": partial(ours.enter, minutes=minutes / 10, pretrained=True),
         "ours": partial(ours.enter, minutes=minutes, pretrained=True),
         "yolo11n": partial(yolo.enter, minutes=minutes, start=peer_start),
@@ -85,18 +86,17 @@ def table(result: dict[str, Any]) -> Table:
     return rows
 
 
-def _plot(standings: list[Standing], hardware: str, path: Path) -> None:
+def _plot(standings: list[TrainingResult], hardware: str, path: Path) -> None:
     figure = Figure((10, 4), layout="constrained")
     for axes, field in zip(figure.subplots(1, 2), ("ap50", "ada"), strict=True):
         for standing in standings:
             axes.plot(
-                [moment.minutes for moment in standing.curve],
-                [getattr(moment, field) for moment in standing.curve],
+                [point.minutes for point in standing.curve],
+                [getattr(point, field) for point in standing.curve],
                 "o-",
                 label=f"{standing.name}, {standing.start}, {standing.minutes:.0f} min",
             )
         axes.set(ylabel=f"val {field.upper()}", xlabel=f"minutes on {hardware}", xlim=(0, None))
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    with replacing(path) as temporary:
-        figure.savefig(temporary)
+    save_figure(figure, path)

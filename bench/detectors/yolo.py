@@ -1,23 +1,24 @@
 """YOLO11n's entry in the training race, at its best settings for the machine."""
 
 import shutil
+import tempfile
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
 import torch
 import yaml
-from torchvision.ops import batched_nms
 
-from wheatedge.bench.detectors.standing import Moment, Standing, score_held_out
+from wheatedge.bench.detectors.result import CurvePoint, TrainingResult, score_held_out
 from wheatedge.bench.loader.job import stage
 from wheatedge.bench.peers import keep_peers_offline
-from wheatedge.data.dataset import Dataset, Sample
-from wheatedge.detections import Detections
-from wheatedge.metrics.scores import Scores, score
-from wheatedge.metrics.threshold import choose_threshold
+from wheatedge.data.dataset import Dataset
+from wheatedge.evaluation.scoring import evaluate_detector
+from wheatedge.export.runtime.onnx_runtime import open_session
+from wheatedge.export.runtime.yolo import YoloRuntime
+from wheatedge.inference.detector import Detector
+from wheatedge.metrics.scores import Scores
 from wheatedge.training.machine import keep_freed_memory
 
 NAME = "YOLO11n"
@@ -26,8 +27,8 @@ _SNAPSHOTS = 6
 
 
 class Tuned(NamedTuple):
+    detector: Detector
     nms_iou: float
-    threshold: float
     scores: Scores
 
 
@@ -50,7 +51,7 @@ def coco_weights() -> Path | None:
 
 def enter(
     dataset: Dataset, folder: Path, minutes: float, size: int, start: Path | None
-) -> Standing:
+) -> TrainingResult:
     start = start or coco_weights()
     model, description = load_yolo(start or "yolo11n.yaml"), _stage(dataset, folder / "data")
     keep_freed_memory()  # It speeds up any torch training, so the peer gets it too.
@@ -79,46 +80,40 @@ def enter(
         **({} if torch.cuda.is_available() else on_cpu),
     )
 
-    validation = dataset.split("val").samples
-    tuned = {path: tune(path, validation, size) for path in snapshots}
+    tuned = {path: tune(path, dataset.split("val"), size) for path in snapshots}
     best = max(tuned, key=lambda path: tuned[path].scores.fitness)
-    nms_iou, threshold, _ = tuned[best]
-    return Standing(
+    detector, nms_iou, _ = tuned[best]
+    return TrainingResult(
         name=NAME,
         start=start.name if start else "random",
         minutes=max(snapshots.values()),
         weights=str(shutil.copy(best, folder / "best.pt")),
-        threshold=threshold,
+        threshold=detector.threshold,
         nms_iou=nms_iou,
-        scores=score_held_out(
-            lambda samples: _suppressed(_candidates(best, samples, size), nms_iou),
-            dataset,
-            threshold,
-        ),
-        curve=[Moment(snapshots[path], t.scores.ap50, t.scores.ada) for path, t in tuned.items()],
+        scores=score_held_out(detector, dataset),
+        curve=[
+            CurvePoint(snapshots[path], t.scores.ap50, t.scores.ada) for path, t in tuned.items()
+        ],
     )
 
 
-def tune(weights: Path, samples: Sequence[Sample], size: int) -> Tuned:
-    """The NMS overlap and the threshold that serve these samples best."""
-    candidates, tried = _candidates(weights, samples, size), []
+def export_onnx(weights: Path, size: int) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        model = load_yolo(shutil.copy(weights, folder))  # An export lands beside its source.
+        return Path(model.export(format="onnx", imgsz=size, simplify=False)).read_bytes()
+
+
+def tune(weights: Path, validation: Dataset, size: int) -> Tuned:
+    """The NMS overlap and the threshold that serve these images best.
+
+    The peer is scored as `eval` scores anyone's YOLO: through its own ONNX export.
+    """
+    session, tried = open_session(export_onnx(weights, size)), []
     for nms_iou in _NMS_IOUS:
-        found = _suppressed(candidates, nms_iou)
-        threshold = choose_threshold(found, samples)
-        tried.append(Tuned(nms_iou, threshold, score(found, samples, threshold)))
+        runtime = YoloRuntime(session, weights, nms_iou=nms_iou)
+        result = evaluate_detector(Detector(runtime), validation, tune=True)
+        tried.append(Tuned(Detector(runtime, result.threshold), nms_iou, result.overall))
     return max(tried, key=lambda each: each.scores.fitness)
-
-
-def _candidates(weights: Path, samples: Sequence[Sample], size: int) -> list[Any]:
-    """Every box before NMS, so that one pass serves all overlaps."""
-    model = load_yolo(weights)
-    options = {"imgsz": size, "conf": 0.001, "iou": 1.0, "max_det": 30_000, "verbose": False}
-    return [model.predict(sample.path, **options)[0].boxes.cpu() for sample in samples]
-
-
-def _suppressed(candidates: list[Any], nms_iou: float) -> list[Detections]:
-    kept = [boxes[batched_nms(boxes.xyxy, boxes.conf, boxes.cls, nms_iou)] for boxes in candidates]
-    return [Detections(b.xyxy.numpy(), b.conf.numpy(), b.cls.long().numpy()) for b in kept]
 
 
 def _stage(dataset: Dataset, folder: Path) -> Path:

@@ -11,6 +11,7 @@ class Timing:
     """How long the network's loop lasts instead, to show throttling."""
     threads: int | None = None
     photo: str | None = None
+    device: str = "auto"
 
 
 @dataclass(frozen=True)

@@ -17,13 +17,13 @@ from wheatedge.bench import tegrastats
 from wheatedge.bench.latency.case import Case, Timing
 from wheatedge.bench.latency.statistics import percentiles, power, slowdown, timeline
 from wheatedge.bench.latency.subjects import Subject, open_subject
-from wheatedge.bench.machine import peak_memory_mb
 from wheatedge.bench.stopwatch import Stopwatch
 from wheatedge.data.images import image_size, read_image
 from wheatedge.data.synthetic import LENGTH_TO_BOX_SIDE, draw_field
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.detector import Detector
+from wheatedge.system.machine import peak_memory_mb
 
 WARM_UP_SECONDS = 0.5
 LEAST_RUNS = 10
@@ -33,7 +33,7 @@ _STAGES = ("preprocess", "inference", "postprocess")
 
 def measure(case: Case, timing: Timing, launched: float) -> dict[str, Any]:
     """`launched` is the clock's time when this process was asked for."""
-    subject = open_subject(case, timing.threads)
+    subject = open_subject(case, timing.threads, timing.device)
     subject.call()
     startup = time.time() - launched
     shape = max((array.shape for array in subject.inputs.values()), key=len)
@@ -52,7 +52,8 @@ def measure(case: Case, timing: Timing, launched: float) -> dict[str, Any]:
     return {
         "model": case.name,
         "library": subject.library,
-        "on_gpu": subject.on_gpu,
+        "device": subject.device,
+        "on_gpu": subject.device != "cpu",
         "precision": runtime.info.precision if runtime else None,
         "trained": runtime.info.trained if runtime else None,
         "size": max(shape[1:], default=1),

@@ -13,10 +13,12 @@ import onnxruntime
 from wheatedge.bench.latency.case import Case
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import INPUT_NAME, Runtime
-from wheatedge.export.runtime.gpu import find_tensorrt, require_gpu
-from wheatedge.export.runtime.onnx_runtime import OnnxRuntime, open_session, usable_cores
+from wheatedge.export.runtime.gpu import check_engine_device, find_tensorrt, require_gpu
+from wheatedge.export.runtime.onnx_runtime import OnnxRuntime, open_session
 from wheatedge.export.runtime.open import open_runtime
 from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
+from wheatedge.system.device import open_on
+from wheatedge.system.limits import usable_cores
 
 _NUMPY_NAME = {"float": "float32", "double": "float64"}
 
@@ -27,7 +29,7 @@ class Subject:
     inputs: dict[str, np.ndarray]
     call: Callable[[], object]
     """From the inputs in host memory to the outputs in host memory."""
-    on_gpu: bool = False
+    device: str
     engine: Any = None
     runtime: Runtime | None = None
     """Only our own models have one, since only their pre- and post-processing is known."""
@@ -43,19 +45,20 @@ class Subject:
         return 1000 * (perf_counter() - start)
 
 
-def open_subject(case: Case, threads: int | None) -> Subject:
+def open_subject(case: Case, threads: int | None, device: str) -> Subject:
     path = Path(case.path)
     if case.is_ours:
-        return _ours(open_runtime(path, threads), case.batch, threads)
+        return _ours(open_runtime(path, threads, device), case.batch, threads)
     if path.suffix.lower() == ".onnx":
-        session = open_session(path, threads)
+        device, session = open_on(device, lambda on: (on, open_session(path, threads, device=on)))
         inputs = {}
         for each in session.get_inputs():
             kind = each.type.removeprefix("tensor(").removesuffix(")")
             shape = closed_shape(each.shape, case.batch, case.size)
             inputs[each.name] = _filled(shape, _NUMPY_NAME.get(kind, kind), case.size)
-        return _on_onnx_runtime(inputs, partial(session.run, None, inputs), threads)
+        return _on_onnx_runtime(inputs, partial(session.run, None, inputs), threads, device)
 
+    check_engine_device(device)
     require_gpu()
     from wheatedge.export.runtime.engine import Engine
 
@@ -80,7 +83,7 @@ def _ours(runtime: Runtime, batch: int, threads: int | None) -> Subject:
     inputs = {INPUT_NAME: _filled((batch, size, size, 3), np.uint8, size)}
     call = partial(runtime.run, inputs[INPUT_NAME])
     if isinstance(runtime, OnnxRuntime):
-        subject = _on_onnx_runtime(inputs, call, threads)
+        subject = _on_onnx_runtime(inputs, call, threads, runtime.device)
     elif isinstance(runtime, TensorRTRuntime):
         if batch > runtime.record.max_batch:
             raise WheatedgeError(f"The engine was not built with --max-batch {batch} or more.")
@@ -89,17 +92,17 @@ def _ours(runtime: Runtime, batch: int, threads: int | None) -> Subject:
         import torch
 
         torch.set_num_threads(threads or torch.get_num_threads())
-        subject = Subject(f"torch {torch.__version__}", inputs, call, torch.cuda.is_available())
+        subject = Subject(f"torch {torch.__version__}", inputs, call, runtime.device)
         subject.settings["threads"] = torch.get_num_threads()
     subject.runtime = runtime
     return subject
 
 
 def _on_onnx_runtime(
-    inputs: dict[str, np.ndarray], call: Callable[[], object], threads: int | None
+    inputs: dict[str, np.ndarray], call: Callable[[], object], threads: int | None, device: str
 ) -> Subject:
     library = f"onnxruntime {onnxruntime.__version__}"
-    return Subject(library, inputs, call, settings={"threads": threads or usable_cores()})
+    return Subject(library, inputs, call, device, settings={"threads": threads or usable_cores()})
 
 
 def _on_engine(engine: Any, inputs: dict[str, np.ndarray]) -> Subject:
@@ -109,7 +112,7 @@ def _on_engine(engine: Any, inputs: dict[str, np.ndarray]) -> Subject:
             settings["cuda_graph"] = lane.replays_graph
 
     settings = {"mapped_memory": require_gpu().integrated}
-    return Subject(find_tensorrt().name, inputs, call, True, engine, settings=settings)
+    return Subject(find_tensorrt().name, inputs, call, "cuda", engine, settings=settings)
 
 
 def _filled(shape: tuple[int, ...], dtype: Any, size: int) -> np.ndarray:

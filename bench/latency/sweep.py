@@ -15,7 +15,6 @@ import onnx
 
 from wheatedge.bench.latency.case import Case, Timing
 from wheatedge.bench.latency.subjects import closed_shape
-from wheatedge.bench.machine import describe_machine, name_machine
 from wheatedge.bundled import locate
 from wheatedge.data.images import image_size
 from wheatedge.errors import WheatedgeError
@@ -24,11 +23,13 @@ from wheatedge.export.compile import compile_plan
 from wheatedge.export.onnx_model import metadata_of, read_proto
 from wheatedge.export.precision import check_choices, convert
 from wheatedge.export.runtime.engine_file import record_path
-from wheatedge.export.runtime.gpu import require_gpu
+from wheatedge.export.runtime.gpu import check_engine_device, require_gpu
 from wheatedge.export.runtime.open import require_file
 from wheatedge.export.source import load_source
 from wheatedge.model.architecture import MAX_SIZE, PRESETS
 from wheatedge.model_info import METADATA_KEY
+from wheatedge.system.device import gpu_index, parse_device
+from wheatedge.system.machine import describe_machine, name_machine
 
 METHOD = (
     "Each case runs in a fresh process. Each loop warms up for 0.5 s, then runs for its time and "
@@ -59,7 +60,7 @@ def bench_latency(
     say: Callable[[str], object] = lambda _: None,
 ) -> list[dict[str, Any]]:
     _check(models, sweep, timing)
-    machine = describe_machine()
+    machine = describe_machine(gpu_index(timing.device))
     results = []
     with tempfile.TemporaryDirectory() as folder:
         # All are prepared first, so that a wrong file is found before minutes are spent timing.
@@ -78,6 +79,7 @@ def bench_latency(
 
 def _check(models: Sequence[str | Path], sweep: Sweep, timing: Timing) -> None:
     check_choices(sweep.precisions, sweep.target)
+    parse_device(timing.device)
     for model in models:
         if str(model) not in PRESETS:
             require_file(locate(model), ".safetensors", ".onnx", *_ENGINES)
@@ -98,6 +100,7 @@ def _check(models: Sequence[str | Path], sweep: Sweep, timing: Timing) -> None:
     if timing.photo:
         image_size(timing.photo)
     if sweep.target == "tensorrt":
+        check_engine_device(timing.device)
         require_gpu()
 
 
@@ -158,10 +161,8 @@ def _measure_apart(case: Case, timing: Timing, answer: Path) -> dict[str, Any]:
     command.append(json.dumps(request | {"launched": time.time()}))
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if not answer.exists():
-        reason = (done.stderr.strip().splitlines() or [f"it ended with status {done.returncode}"])[
-            -1
-        ]
-        raise WheatedgeError(f"{case.name} could not be timed: {reason}")
+        said = done.stderr.strip().splitlines() or [f"it ended with status {done.returncode}"]
+        raise WheatedgeError(f"{case.name} could not be timed: {said[-1]}")
     result = json.loads(answer.read_text(encoding="utf-8"))
     if "error" in result:
         raise WheatedgeError(result["error"])

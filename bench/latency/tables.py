@@ -34,6 +34,7 @@ def _photo(result: Result) -> str | None:
 
 _ROWS: dict[str, Callable[[Result], str | None]] = {
     "hardware": _at("hardware", ""),
+    "device": _at("device", ""),
     "runtime": _at("library", ""),
     "settings": lambda r: ", ".join(f"{k} {v}" for k, v in r["settings"].items()) or None,
     "network ms, p50 / p95 / p99": _spread("network"),

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from wheatedge.bench.loader.contenders import OURS
 from wheatedge.bench.loader.race import Heat
-from wheatedge.files import replacing
+from wheatedge.drawing import save_figure
 
 
 def _title(heat: Heat) -> str:
@@ -45,5 +45,4 @@ def save_chart(heats: Sequence[Heat], hardware: str, path: Path) -> None:
         axes.margins(x=0.15)
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel(f"Images a second on {hardware}", fontsize="medium")
-    with replacing(path) as temporary:
-        figure.savefig(temporary, dpi=100)
+    save_figure(figure, path)

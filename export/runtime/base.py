@@ -10,6 +10,8 @@ from wheatedge.model_info import ModelInfo
 
 INPUT_NAME = "images"
 BATCH_AXIS = "batch"
+GPU_BATCH = 4
+"""Tiles to a run on a GPU. Each smaller batch is planned apart, so larger is not always faster."""
 
 
 class RawOutputs(NamedTuple):
@@ -25,7 +27,9 @@ class RawOutputs(NamedTuple):
 
 class Runtime(Protocol):
     info: ModelInfo
-    lanes: int
+    device: str
+    """cpu, cuda or cuda:N."""
+    concurrency: int
     """How many threads can usefully call `run` at once."""
     batch_size: int
     """How many images to give `run` together. More are accepted, but are no faster."""

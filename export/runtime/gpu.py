@@ -1,48 +1,15 @@
-"""Which GPU and which TensorRT this machine has."""
+"""The GPU and the TensorRT that an engine needs."""
 
-import ctypes
 from collections import deque
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 from wheatedge.errors import WheatedgeError
+from wheatedge.system.device import Gpu, find_gpu, parse_device
 
 _OLDEST_TENSORRT = (10, 3)
-# Members of CUdevice_attribute in cuda.h.
-_INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 18, 75, 76
-
-
-class Gpu(NamedTuple):
-    name: str
-    capability: str
-    integrated: bool
-    """Whether it shares the CPU's memory, as on a Jetson."""
-
-    def __str__(self) -> str:
-        return f"{self.name} (compute capability {self.capability})"
-
-
-@cache
-def find_gpu() -> Gpu | None:
-    """The first visible GPU. The driver is asked directly, so no optional package is needed."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-    device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
-    if driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
-        return None
-    driver.cuDeviceGetName(name, len(name), device)
-
-    def attribute(which: int) -> int:
-        value = ctypes.c_int()
-        driver.cuDeviceGetAttribute(ctypes.byref(value), which, device)
-        return value.value
-
-    capability = f"{attribute(_CAPABILITY_MAJOR)}.{attribute(_CAPABILITY_MINOR)}"
-    return Gpu(name.value.decode(), capability, bool(attribute(_INTEGRATED)))
 
 
 def require_gpu() -> Gpu:
@@ -52,6 +19,14 @@ def require_gpu() -> Gpu:
             "An engine runs only on an NVIDIA GPU, and none was found: use the .onnx file here."
         )
     return gpu
+
+
+def check_engine_device(asked: object) -> None:
+    if parse_device(asked) not in ("auto", "cuda", "cuda:0"):
+        raise WheatedgeError(
+            f"An engine runs on the first visible GPU, not on {asked}: use the .onnx file on a "
+            "CPU, or choose a GPU with CUDA_VISIBLE_DEVICES."
+        )
 
 
 class TensorRT:

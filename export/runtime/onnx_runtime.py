@@ -1,27 +1,27 @@
-"""ONNX files, run on the CPU by ONNX Runtime."""
+"""ONNX files, run by ONNX Runtime on the CPU, or on a GPU if its GPU build is installed."""
 
-import os
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.export.runtime.base import INPUT_NAME, RawOutputs, check_images
+from wheatedge.export.runtime.base import GPU_BATCH, INPUT_NAME, RawOutputs, Runtime, check_images
+from wheatedge.export.runtime.yolo import YoloRuntime, is_from_ultralytics
 from wheatedge.model_info import METADATA_KEY, ModelInfo
+from wheatedge.system.device import GpuUnusableError, gpu_index
+from wheatedge.system.limits import usable_cores
 
 TARGET_KEY = f"{METADATA_KEY}.target"
-
-
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+_CUDA = "CUDAExecutionProvider"
 
 
 def open_session(
-    model: Path | bytes, threads: int | None = None, as_written: bool = False
+    model: Path | bytes, threads: int | None = None, as_written: bool = False, device: str = "cpu"
 ) -> onnxruntime.InferenceSession:
     """Open any ONNX model, ours or not, from its path or its bytes.
 
@@ -36,25 +36,65 @@ def open_session(
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     options.log_severity_level = 4
+    providers = [_cuda_provider(device)] if device != "cpu" else []
     try:
-        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(
+            model, options, [*providers, "CPUExecutionProvider"], enable_fallback=False
+        )
     except Exception as error:  # Its exceptions share no narrower base class.
         name = model if isinstance(model, Path) else "The graph"
         reason = str(error).splitlines()[0].rpartition(" : ")[2].rstrip(".")
+        if providers:
+            raise GpuUnusableError(f"ONNX Runtime could not load the model: {reason}") from error
         raise WheatedgeError(f"{name} is not an ONNX model that can be run: {reason}.") from error
+    # It takes the CPU, and raises nothing, when CUDA fails to load or a later run fails.
+    if providers and _CUDA not in session.get_providers():
+        raise GpuUnusableError("onnxruntime-gpu could not load the CUDA and cuDNN that it needs")
+    session.disable_fallback()
+    return session
+
+
+def _cuda_provider(device: str) -> tuple[str, dict[str, Any]]:
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise GpuUnusableError(
+            "an ONNX file needs onnxruntime-gpu installed in place of onnxruntime"
+        )
+    if hasattr(onnxruntime, "preload_dlls"):  # From 1.21, it finds CUDA libraries that pip brought.
+        with redirect_stdout(sys.stderr):
+            onnxruntime.preload_dlls()
+    # The default search times every algorithm anew for each size of batch.
+    return _CUDA, {"device_id": gpu_index(device), "cudnn_conv_algo_search": "HEURISTIC"}
+
+
+def open_onnx(
+    model: Path | bytes, threads: int | None = None, photos: int = 1, device: str = "cpu"
+) -> Runtime:
+    """Our own model, or one exported by Ultralytics. The options are those of `open_runtime`."""
+    # Given a photo for each core, a CPU gets through them faster with one core to each.
+    cores = usable_cores()
+    concurrency = cores if device == "cpu" and threads is None and photos >= cores else 1
+    threads = 1 if concurrency > 1 else threads
+    session = open_session(model, threads, device=device)
+    metadata = session.get_modelmeta().custom_metadata_map
+    path = model if isinstance(model, Path) else Path("model.onnx")
+    if METADATA_KEY not in metadata and is_from_ultralytics(metadata):
+        return YoloRuntime(session, path, device, concurrency)
+    info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
+    if info.precision == "int8" and device != "cpu":
+        # Its CUDA kernels lack integer convolutions, which would run on the CPU unannounced.
+        raise GpuUnusableError("an INT8 model runs on a GPU only as a TensorRT engine")
+    if info.precision == "int8" and metadata.get(TARGET_KEY) == "tensorrt":
+        # Its 8-bit weights overflow the integer kernels of many x86 processors.
+        session = open_session(model, threads, as_written=True)
+    return OnnxRuntime(session, info, device, concurrency)
 
 
 class OnnxRuntime:
-    lanes = batch_size = 1
-
-    def __init__(self, model: Path | bytes, threads: int | None = None) -> None:
-        self._session = open_session(model, threads)
-        metadata = self._session.get_modelmeta().custom_metadata_map
-        path = model if isinstance(model, Path) else Path("model.onnx")
-        self.info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
-        if self.info.precision == "int8" and metadata.get(TARGET_KEY) == "tensorrt":
-            # Its 8-bit weights overflow the integer kernels of many x86 processors.
-            self._session = open_session(model, threads, as_written=True)
+    def __init__(
+        self, session: onnxruntime.InferenceSession, info: ModelInfo, device: str, concurrency: int
+    ) -> None:
+        self._session, self.info, self.device, self.concurrency = session, info, device, concurrency
+        self.batch_size = 1 if device == "cpu" else GPU_BATCH
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:
         check_images(images, self.info)

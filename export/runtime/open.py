@@ -1,10 +1,14 @@
-"""Open a model file with the runtime that its suffix calls for."""
+"""Open a model file with the runtime that its suffix and the device call for."""
 
+import os
+from functools import partial
 from pathlib import Path
 
 from wheatedge.bundled import locate
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.export.runtime.base import Runtime
+from wheatedge.export.runtime.gpu import check_engine_device
+from wheatedge.system.device import open_on, resolve_device
 
 
 def require_file(path: Path, *suffixes: str) -> None:
@@ -16,24 +20,33 @@ def require_file(path: Path, *suffixes: str) -> None:
         raise WheatedgeError(f"{path} is empty.")
 
 
-def open_runtime(path: str | Path, threads: int | None = None) -> Runtime:
-    """`threads` bounds ONNX Runtime's; by default it takes every core that the process may use."""
+def open_runtime(
+    path: str | os.PathLike[str],
+    threads: int | None = None,
+    device: object = "auto",
+    photos: int = 1,
+) -> Runtime:
+    """`device` is auto, cpu, cuda or cuda:N; only auto may take the CPU in place of a GPU.
+
+    `threads` bounds ONNX Runtime's; by default it takes every core that the process may use.
+    `photos` is how many are about to be run together from several threads, and changes only speed.
+    """
     path = locate(path)
     require_file(path, ".safetensors", ".onnx", ".engine")
     with explain_missing_extra():
         if path.suffix.lower() == ".onnx":
-            from wheatedge.export.runtime.onnx_runtime import OnnxRuntime
+            from wheatedge.export.runtime.onnx_runtime import open_onnx
 
-            return OnnxRuntime(path, threads)
+            return open_on(device, partial(open_onnx, path, threads, photos))
         if path.suffix.lower() == ".engine":
             from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
 
+            check_engine_device(device)
             return TensorRTRuntime.open(path)
-
-        import torch
 
         from wheatedge.export.runtime.torch_runtime import TorchRuntime
         from wheatedge.model.file import load_network
 
+        device = resolve_device(device)
         model, info = load_network(path)
-        return TorchRuntime(model.to("cuda" if torch.cuda.is_available() else "cpu"), info)
+        return TorchRuntime(model.to(device), info)

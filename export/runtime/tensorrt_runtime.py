@@ -16,12 +16,14 @@ from wheatedge.export.runtime.gpu import find_tensorrt, require_gpu
 
 
 class TensorRTRuntime:
+    device = "cuda"
+
     def __init__(self, plan: bytes, record: EngineRecord) -> None:
         # Imported only now, since pycuda cannot be imported without a driver.
         from wheatedge.export.runtime.engine import Engine
 
         self.engine = Engine(plan)
-        self.info, self.lanes, self.record = record.info, self.engine.lanes, record
+        self.info, self.concurrency, self.record = record.info, self.engine.lanes, record
         self.batch_size = record.max_batch
         gpu = str(require_gpu())
         if record.checked_on != gpu:

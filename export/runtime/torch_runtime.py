@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wheatedge.export.runtime.base import RawOutputs, check_images
+from wheatedge.export.runtime.base import GPU_BATCH, RawOutputs, check_images
 from wheatedge.model.build import Network
 from wheatedge.model.deploy import deployable, fused_copy
 from wheatedge.model.network import WHDETR
@@ -19,11 +19,12 @@ _GPU_THREAD = ThreadPoolExecutor(1, "wheatedge-network")
 class TorchRuntime:
     """Runs a copy of `model`, so training may go on with the original."""
 
-    lanes = batch_size = 1
+    concurrency = 1
 
     def __init__(self, model: Network, info: ModelInfo) -> None:
         self.info = info
-        self.device = next(model.parameters()).device
+        self.device = str(next(model.parameters()).device)
+        self.batch_size = 1 if self.device == "cpu" else GPU_BATCH
         self._network = deployable(model) if isinstance(model, WHDETR) else fused_copy(model)
 
     def run(self, images: NDArray[np.uint8]) -> RawOutputs:

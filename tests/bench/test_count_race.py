@@ -25,7 +25,7 @@ def test_the_real_sahi_is_raced_on_the_same_tiles(dataset, tmp_path, monkeypatch
     pytest.importorskip("sahi")
     ultralytics = pytest.importorskip("ultralytics")
     ultralytics.YOLO("yolo11n.yaml").save(tmp_path / "random.pt")
-    monkeypatch.setattr("wheatedge.bench.count.open_for", lambda photos, path: BlobRuntime())
+    monkeypatch.setattr("wheatedge.bench.count.open_runtime", lambda path, photos: BlobRuntime())
     few = Dataset(dataset.samples[:4], dataset.class_names)
     ours, sahi = race(tmp_path / "blobs.safetensors", few, "val", 2, (2, 2), tmp_path / "random.pt")
     assert (ours.count_mae, sahi.count_mae) == (0, 100)

@@ -7,15 +7,15 @@ from onnx import TensorProto, helper
 
 from tests.export.fake_gpu import fake_gpu  # noqa: F401
 from tests.export.models import SIZE, exported, wheatedge
-from wheatedge.bench import deploy
-from wheatedge.bench.doctor import findings, trials
 from wheatedge.bench.latency import sweep
 from wheatedge.bench.latency.case import Case, Timing
 from wheatedge.bench.latency.measure import measure
 from wheatedge.bench.latency.report import read_results
 from wheatedge.bench.latency.sweep import Sweep, bench_latency
+from wheatedge.cli.export import deploy
 from wheatedge.errors import WheatedgeError
-from wheatedge.export.runtime.gpu import find_gpu
+from wheatedge.system.device import find_gpu
+from wheatedge.system.doctor import findings, trials
 
 BRIEF = Timing(seconds=0.01)
 
@@ -84,24 +84,26 @@ def test_an_ultralytics_style_engine_is_timed_by_events(tmp_path, fake_gpu):  # 
     assert (result["p50_ms"], result["size"], result["settings"]["cuda_graph"]) == (1.5, 64, True)
 
 
-def test_deploy_times_the_engine_that_it_checked(tmp_path, fake_gpu, in_this_process):  # noqa: F811
-    assert deploy.deploy_model(exported(), tmp_path / "out") == tmp_path / "out/model.engine"
+def test_deploy_times_the_engine_that_it_checked(tmp_path, fake_gpu, in_this_process, capsys):  # noqa: F811
+    deploy(str(exported()), tmp_path / "out")
+    assert capsys.readouterr().out.endswith(f"--model {tmp_path / 'out/model.engine'}\n")
     (result,) = read_results(tmp_path / "out/latency.json")
     assert (result["hardware"], result["precision"]) == (fake_gpu.gpu.name, "fp16")
     assert result["network"]["p50_ms"] == 1.5
     with pytest.raises(WheatedgeError, match="already exists"):
-        deploy.deploy_model(exported(), tmp_path / "out")
+        deploy(str(exported()), tmp_path / "out")
 
 
 @pytest.mark.skipif(find_gpu() is not None, reason="this machine has a GPU")
 def test_deploy_without_a_gpu_does_not_report_the_engine_as_run(
-    tmp_path, in_this_process, monkeypatch
+    tmp_path, in_this_process, monkeypatch, capsys
 ):
     pytest.importorskip("tensorrt_rtx")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    said = []
-    assert deploy.deploy_model(exported(), tmp_path, say=said.append) == tmp_path / "model.onnx"
-    assert any("engine was not timed" in line for line in said)
+    deploy(str(exported()), tmp_path)
+    said = capsys.readouterr().out
+    assert "engine was not timed" in said
+    assert said.endswith(f"--model {tmp_path / 'model.onnx'}\n")
     assert not read_results(tmp_path / "latency.json")[0]["on_gpu"]
 
 

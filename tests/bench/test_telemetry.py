@@ -7,7 +7,7 @@ import pytest
 
 from wheatedge.bench import tegrastats
 from wheatedge.bench.latency.statistics import power, slowdown, timeline
-from wheatedge.bench.machine import describe_jetson
+from wheatedge.system.machine import describe_jetson
 
 LINE = (
     "RAM 2000/7485MB (lfb 1x4MB) CPU [9%@729,off] GR3D_FREQ 80%@[612] gpu@-256C cpu@51.5C/70C "

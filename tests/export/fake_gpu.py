@@ -15,8 +15,6 @@ import numpy as np
 import onnxruntime
 import pytest
 
-import wheatedge.bench.doctor.findings
-import wheatedge.bench.latency.sweep  # noqa: F401  Loaded now, so that the fixture finds them.
 from wheatedge.export.runtime import gpu
 
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32, "tensor(int32)": np.int32}
@@ -234,7 +232,7 @@ def fake_gpu(monkeypatch, tmp_path):
     real_find_gpu = gpu.find_gpu
     for name, module in list(sys.modules.items()):
         if name.startswith("wheatedge.") and vars(module).get("find_gpu") is real_find_gpu:
-            monkeypatch.setattr(module, "find_gpu", lambda: machine.gpu)
+            monkeypatch.setattr(module, "find_gpu", lambda index=0: None if index else machine.gpu)
 
     def forget():
         gpu.find_tensorrt.cache_clear()

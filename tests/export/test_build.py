@@ -10,8 +10,9 @@ from tests.export.models import exported, wheatedge
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.build import build_engine
 from wheatedge.export.compile import compile_plan
-from wheatedge.export.runtime.gpu import find_gpu, find_tensorrt
+from wheatedge.export.runtime.gpu import find_tensorrt
 from wheatedge.export.runtime.open import open_runtime
+from wheatedge.system.device import find_gpu
 
 
 @pytest.fixture(autouse=True)

@@ -11,14 +11,14 @@ from tests.inference.blobs import BlobRuntime, draw_blobs
 from wheatedge import Dataset, Detector, WheatedgeError
 from wheatedge.cli.main import main
 from wheatedge.data.dataset import Sample
-from wheatedge.field.evaluation import evaluate
+from wheatedge.evaluation.scoring import evaluate_detector as evaluate
 
 
 @pytest.fixture
 def run(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "blobs.onnx").touch()
-    monkeypatch.setattr("wheatedge.inference.detector.open_for", lambda *_: BlobRuntime())
+    monkeypatch.setattr("wheatedge.inference.detector.open_runtime", lambda *_, **__: BlobRuntime())
 
     def run(command):
         monkeypatch.setattr("sys.argv", ["wheatedge", *command.split()])
@@ -62,7 +62,11 @@ def test_eval_scores_tiled_images_overall_and_by_domain(run, tmp_path):
     with Image.open(tmp_path / "counts.png") as plot:
         assert plot.width > 500
     assert "--overwrite" in run("eval blobs.onnx data --plot counts.png")[0]
-    assert run("eval blobs.onnx data")[1].splitlines()[-1].split()[:2] == ["overall", "2"]
+    lines = run("eval blobs.onnx data")[1].splitlines()
+    assert lines[0] == "Split test, threshold 0.5, device cpu."
+    assert lines[4].split()[:2] == ["overall", "2"]
+    explained = {line.split(":")[0].strip() for line in lines[5:]}
+    assert explained == set(lines[1].split()) - {"domain", "images", "precision", "recall"}
 
 
 def test_eval_matches_classes_by_name(save_photo, tmp_path):

@@ -209,7 +209,7 @@ def test_photos_counted_at_once_give_the_same_files_as_one_at_a_time(tmp_path, s
     count(tmp_path)
     in_turn = rows(tmp_path, "detections.csv")
     runtime = BlobRuntime()
-    runtime.lanes = 4
+    runtime.concurrency = 4
     count(tmp_path, detector=Detector(runtime), overwrite=True)
     assert rows(tmp_path, "detections.csv") == in_turn
 

@@ -15,8 +15,8 @@ class BlobRuntime:
 
     def __init__(self, queries=100, input_size=128, trained=True, batch_size=1):
         self.info = ModelInfo({}, input_size, ("blob",), (256, 256), 0.5, 12.0, 0.5, trained)
-        self.queries, self.lanes, self.inputs = queries, 1, []
-        self.batch_size, self.batches = batch_size, []
+        self.queries, self.concurrency, self.inputs = queries, 1, []
+        self.device, self.batch_size, self.batches = "cpu", batch_size, []
 
     def run(self, images):
         self.batches.append(len(images))

@@ -9,7 +9,7 @@ import pytest
 
 import wheatedge
 from wheatedge.data.synthetic import write_synthetic_dataset
-from wheatedge.inference.evaluate import predict
+from wheatedge.evaluation.scoring import predict
 from wheatedge.metrics.scores import score
 
 

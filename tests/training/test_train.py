@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 import wheatedge
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
-from wheatedge.inference.evaluate import predict
+from wheatedge.evaluation.scoring import predict
 from wheatedge.model.file import load_model
 from wheatedge.training import step
 from wheatedge.training.start import tuned_model

@@ -7,7 +7,8 @@ NAME = "bundled"
 
 
 def locate(model: str | os.PathLike[str], suffix: str = ".onnx") -> Path:
-    """The file that `model` names. The bundled one comes as `.onnx` and as `.safetensors`."""
+    """The file that `model` names: itself, a run folder's model, or the bundled one in `suffix`."""
     if os.fspath(model) == NAME:
         return Path(__file__).with_name(f"model{suffix}")
-    return Path(model)
+    path = Path(model)
+    return path / "model.safetensors" if path.is_dir() else path

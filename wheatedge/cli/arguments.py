@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-MODEL_HELP = "A .safetensors, .onnx or .engine file, or bundled."
+MODEL_HELP = "A .safetensors, .onnx or .engine file, a run folder, or bundled."
 Model = Annotated[Path, typer.Argument(help=MODEL_HELP)]
 Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -18,3 +18,16 @@ Changes = Annotated[
 ]
 Split = Annotated[str, typer.Option(help="train, val or test.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+Device = Annotated[
+    str,
+    typer.Option(
+        metavar="auto|cpu|cuda|cuda:N", help="Where to run. auto takes a GPU if it can be used."
+    ),
+]
+Threshold = Annotated[
+    float | None, typer.Option(help="The least score that counts. [default: the model's own]")
+]
+Scale = Annotated[
+    float | None,
+    typer.Option(help="Fix the network's pixels to one of a photo. [default: found for each]"),
+]

@@ -31,8 +31,8 @@ def count(
 ) -> None:
     """Time counting a folder of large photos, beside SAHI on the same tiles."""
     from wheatedge.bench.count import memory_by_photos, race
-    from wheatedge.bench.machine import describe_machine, name_machine
     from wheatedge.data.load import load_dataset
+    from wheatedge.system.machine import describe_machine, name_machine
 
     shape = re.fullmatch(r"([1-9]\d?)x([1-9]\d?)", grid)
     if not shape:

@@ -52,7 +52,7 @@ def networks(
 ) -> None:
     """Time wh-detr-n against YOLO11n, and wh-detr-l against RT-DETR-L, in ONNX Runtime."""
     from wheatedge.bench.detectors.networks import PAIRS, race
-    from wheatedge.bench.machine import describe_machine, name_machine
+    from wheatedge.system.machine import describe_machine, name_machine
 
     hardware = name_machine(describe_machine(), on_gpu=False)
     with redirect_stdout(sys.stderr):  # The peers chatter.
@@ -79,9 +79,9 @@ def trade_off(
 ) -> None:
     """Show what fewer decoder layers and queries trade, in AP50 against latency."""
     from wheatedge.bench.detectors import trade_off as bench
-    from wheatedge.bench.machine import describe_machine, name_machine
     from wheatedge.data.load import load_dataset
     from wheatedge.files import check_picture
+    from wheatedge.system.machine import describe_machine, name_machine
 
     if plot:
         check_picture(plot, overwrite)

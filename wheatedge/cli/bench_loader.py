@@ -45,7 +45,7 @@ def loader(
     from rich.console import Console
 
     from wheatedge.bench.loader import contenders, race, report
-    from wheatedge.bench.machine import describe_machine, name_machine
+    from wheatedge.system.machine import describe_machine, name_machine
 
     machine, heats = describe_machine(), []
     hardware, console = name_machine(machine, on_gpu), Console(stderr=as_json)
@@ -80,7 +80,7 @@ def loader_parts(
     """Time planning, BBoxCut, the first batch, a tenfold larger set and a GPU's render kernel."""
     dataset, on_gpu = _first_images(data, split, images), _on_gpu(device)
     from wheatedge.bench.loader.parts import time_parts
-    from wheatedge.bench.machine import describe_machine, name_machine
+    from wheatedge.system.machine import describe_machine, name_machine
 
     machine, figures = describe_machine(), time_parts(dataset, "cuda" if on_gpu else "cpu")
     if as_json:

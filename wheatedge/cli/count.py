@@ -6,15 +6,8 @@ from typing import Annotated
 import typer
 
 from wheatedge import bundled
-from wheatedge.cli.arguments import MODEL_HELP
+from wheatedge.cli.arguments import MODEL_HELP, Scale, Threshold
 
-Threshold = Annotated[
-    float | None, typer.Option(help="The least score that counts. [default: the model's own]")
-]
-Scale = Annotated[
-    float | None,
-    typer.Option(help="Fix the network's pixels to one of a photo. [default: found for each]"),
-]
 _FAILURES_SHOWN = 10
 
 

@@ -10,8 +10,8 @@ from wheatedge.errors import WheatedgeError
 
 def doctor(as_json: AsJson = False) -> None:
     """Try each part of wheatedge on this machine, and say how to mend what does not work."""
-    from wheatedge.bench.doctor.findings import examine
-    from wheatedge.bench.machine import describe_machine, name_machine
+    from wheatedge.system.doctor.findings import examine
+    from wheatedge.system.machine import describe_machine, name_machine
 
     machine = describe_machine()
     show = (lambda _: None) if as_json else typer.echo

@@ -102,11 +102,18 @@ def deploy(
     overwrite: Overwrite = False,
 ) -> None:
     """On the device: set the precision, build, check, time, and write a report."""
-    from wheatedge.bench.deploy import deploy_model
+    from wheatedge.bench.latency.case import Timing
+    from wheatedge.bench.latency.report import report_paths, write_report
+    from wheatedge.bench.latency.sweep import bench_latency
+    from wheatedge.bench.latency.tables import as_text
+    from wheatedge.export.deploy import deploy_model
 
-    deploy_model(
+    out = out or Path(f"{Path(model).stem}-deployed")
+    reports = report_paths(out, overwrite)
+    ready = deploy_model(
         model,
-        out or Path(f"{Path(model).stem}-deployed"),
+        out,
+        reports=reports,
         size=size,
         precision=precision,
         target=target,
@@ -116,3 +123,10 @@ def deploy(
         overwrite=overwrite,
         say=typer.echo,
     )
+    is_engine = ready.suffix == ".engine"
+    if target == "tensorrt" and not is_engine:
+        typer.echo("The engine was not timed. The figures below are the ONNX file's, on the CPU.")
+    results = bench_latency([ready], timing=Timing(device="cuda" if is_engine else "cpu"))
+    write_report(results, reports)
+    typer.echo(as_text(results))
+    typer.echo(f"The report is {reports[1]}. Count photos with --model {ready}")

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from wheatedge.cli.arguments import AsJson
-from wheatedge.cli.export import Overwrite, Target
+from wheatedge.cli.arguments import AsJson, Device, Overwrite
+from wheatedge.cli.export import Target
 from wheatedge.errors import WheatedgeError
 
 Out = Annotated[
@@ -24,6 +24,7 @@ def latency(
     batches: Annotated[str, typer.Option(metavar="1,4", help="Batch sizes.")] = "1",
     precisions: Annotated[str, typer.Option(metavar="fp32,int8", help="To convert to.")] = "",
     target: Target = "cpu",
+    device: Device = "auto",
     seconds: Annotated[float, typer.Option(help="How long each loop runs.")] = 3,
     sustained: Annotated[
         float | None, typer.Option(metavar="MINUTES", help="Run this long, to show throttling.")
@@ -43,7 +44,7 @@ def latency(
 
     paths = report_paths(out, overwrite) if out else None
     sweep = Sweep(_numbers(sizes), _numbers(batches) or [1], _words(precisions), target)
-    timing = Timing(seconds, sustained, threads, photo)
+    timing = Timing(seconds, sustained, threads, photo, device)
     results = bench_latency(models, sweep, timing, lambda text: typer.echo(text, err=True))
     _report(results, paths, as_json)
 

@@ -2,9 +2,11 @@
 
 import io
 import sys
+from typing import Annotated
 
 import typer
 
+from wheatedge import __version__
 from wheatedge.cli import (
     bench_count,
     bench_detectors,
@@ -53,6 +55,21 @@ bench.command()(latency.latency)
 bench.command()(latency.compare)
 bench.command()(bench_count.count)
 bench.command()(bench_count.scale)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"wheatedge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

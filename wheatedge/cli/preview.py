@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from wheatedge.cli.arguments import Data, Overwrite, Split
-from wheatedge.files import check_picture, replacing
+from wheatedge.files import check_picture
 
 
 def preview(
@@ -26,11 +26,11 @@ def preview(
 ) -> None:
     """Save a sheet of augmented images with their boxes."""
     check_picture(out, overwrite)
-    from PIL import Image
 
     from wheatedge.augment.recipe import resolve_recipe
 
     chosen = resolve_recipe(recipe, augment or ())
+    from wheatedge.drawing import save_figure
     from wheatedge.loader.loader import Loader
     from wheatedge.loader.preview import draw_sheet
 
@@ -38,6 +38,5 @@ def preview(
     loader = Loader(data, split, batch_size=4, device="cpu", cache="stream", **options)
     for note in loader.dataset.notes:
         typer.echo(note)
-    with replacing(out) as temporary:
-        Image.fromarray(draw_sheet(loader, count)).save(temporary, quality=90)
+    save_figure(draw_sheet(loader, count), out)
     typer.echo(f"Wrote {out}")

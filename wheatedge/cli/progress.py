@@ -1,7 +1,12 @@
-"""A progress bar for commands that work through many images."""
+"""What a command shows while it works: notes and a progress bar, both on standard error."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 @contextmanager

@@ -1,37 +1,52 @@
-"""One way from a photo to its detections, whichever runtime holds the model."""
+"""One way from an image to its detections, whichever runtime holds the model."""
 
 from __future__ import annotations
 
 import os
 import threading
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any, overload
 
-import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from wheatedge import bundled
-from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
+from wheatedge.export.runtime import yolo
 from wheatedge.export.runtime.base import Runtime
-from wheatedge.export.runtime.onnx_runtime import usable_cores
-from wheatedge.inference.lanes import open_for
+from wheatedge.export.runtime.open import open_runtime
+from wheatedge.inference.prefetch import prefetch
 from wheatedge.inference.scale import choose_view
-from wheatedge.inference.source import ArraySource, ImageSource
+from wheatedge.inference.source import ImageSource, centred_on_valid, open_source, read_masked
 from wheatedge.inference.view import View
+from wheatedge.model_info import ModelInfo
+from wheatedge.pixels import AnyImage
+from wheatedge.system.device import name_device, parse_device
+from wheatedge.system.limits import usable_cores
 
 LARGEST_SCALE = 8
-_DECODERS = min(4, max(1, usable_cores() // 2))
+_MOST_DECODERS = 4
 """Enough to feed a GPU, and few enough that their photos fit a small board's memory."""
 
 
+@dataclass(frozen=True, eq=False, init=False)
 class Detector:
-    """Finds heads in photos of any size with a `.safetensors`, `.onnx` or `.engine` model.
+    """Finds heads in photos of any size. It cannot be changed once it is built.
 
-    `threshold` defaults to the model's own. `scale` fixes the network pixels to one pixel of
-    a photo; without it, each photo's scale is found from its heads. `photos` is how many are
-    about to be counted together, from several threads; it changes only the speed.
+    `model` is a `.safetensors`, `.onnx` or `.engine` file, a run folder, or an ONNX detector
+    exported by Ultralytics. `threshold` defaults to the model's own. `scale` fixes the network
+    pixels to one pixel of a photo; without it, each photo's scale is found from its heads.
+    `photos` is how many are about to be counted together; it changes only the speed. `device` is
+    auto, cpu, cuda or cuda:N.
     """
+
+    path: Path | None
+    runtime: Runtime
+    threshold: float
+    scale: float | None
+    _turn: threading.Semaphore
 
     def __init__(
         self,
@@ -39,49 +54,96 @@ class Detector:
         threshold: float | None = None,
         scale: float | None = None,
         photos: int = 1,
+        device: str = "auto",
     ) -> None:
         if scale is not None and not 0 < scale <= LARGEST_SCALE:
             raise WheatedgeError(f"The scale must be above 0 and at most {LARGEST_SCALE}.")
-        self.path: Path | None = None
+        path = None
         if isinstance(model, str | os.PathLike):
-            self.path = bundled.locate(model)
-            model = open_for(photos, self.path)
-        self.runtime: Runtime = model
-        self.info = model.info
-        self.threshold = self.info.threshold if threshold is None else _checked(threshold)
-        self.scale = scale
-        self._turn = threading.Semaphore(model.lanes)
-        self.threads = model.lanes + _DECODERS
-        """How many threads should call this detector to keep its network busy."""
+            path = bundled.locate(model)
+            model = open_runtime(path, device=device, photos=photos)
+        elif parse_device(device) not in ("auto", model.device):
+            raise WheatedgeError(f"This runtime is already on {model.device}, not on {device}.")
+        threshold = model.info.threshold if threshold is None else _checked(threshold)
+        turn = threading.Semaphore(model.concurrency)
+        vars(self).update(path=path, runtime=model, threshold=threshold, scale=scale, _turn=turn)
 
+    @classmethod
+    def at_training_scale(cls, runtime: Runtime) -> Detector:
+        """With no search for the scale, which would differ between models that are compared."""
+        return cls(runtime, scale=runtime.info.source_scale)
+
+    @property
+    def info(self) -> ModelInfo:
+        return self.runtime.info
+
+    @property
+    def device(self) -> str:
+        """Where the network runs: cpu, cuda or cuda:N."""
+        return self.runtime.device
+
+    @property
+    def threads(self) -> int:
+        """How many threads should call this detector to keep its network busy."""
+        return self.runtime.concurrency + min(_MOST_DECODERS, max(1, usable_cores() // 2))
+
+    @overload
     def __call__(
-        self, image: NDArray[np.uint8] | str | os.PathLike[str], threshold: float | None = None
-    ) -> Detections:
-        """The heads in an RGB image or a photo's file, best first, in its own upright pixels."""
+        self, image: str | os.PathLike[str] | Image.Image, threshold: float | None = None
+    ) -> Detections: ...
+    @overload
+    def __call__(
+        self, image: list[Any] | tuple[Any, ...], threshold: float | None = None
+    ) -> list[Detections]: ...
+    @overload
+    def __call__(self, image: AnyImage | ImageSource, threshold: float | None = None) -> Any: ...
+    def __call__(self, image: Any, threshold: float | None = None) -> Any:
+        """The heads in an image, best first, in its own upright pixels.
+
+        An image is a path, a PIL image, a uint8 RGB array (height, width, 3), or an RGB tensor
+        (3, height, width) of uint8 or of floats from 0 to 1. A list of images, or an array or
+        tensor with a batch axis in front, gives a list.
+        """
+        if isinstance(image, list | tuple) or getattr(image, "ndim", None) == 4:
+            return list(prefetch(partial(self.one, threshold=threshold), image, self.threads))
+        return self.one(image, threshold)
+
+    def one(self, image: AnyImage | ImageSource, threshold: float | None = None) -> Detections:
         threshold = self.threshold if threshold is None else _checked(threshold)
-        if isinstance(image, str | os.PathLike):
-            image = read_image(Path(image))
-        if not (
-            isinstance(image, np.ndarray)
-            and image.dtype == np.uint8
-            and image.shape[2:] == (3,)
-            and image.size
-        ):
-            raise WheatedgeError("An image must be a uint8 RGB array of shape (height, width, 3).")
-        return self.find(ArraySource(image), threshold)[0]
+        return self.find(open_source(image), threshold)[0]
 
     def find(
-        self, photo: ImageSource, threshold: float, expected_scale: float | None = None
+        self, source: ImageSource, threshold: float, expected_scale: float | None = None
     ) -> tuple[Detections, float]:
-        """The photo's heads, and the scale at which they were found."""
+        """The image's heads, and the scale at which they were found."""
         # Whole photos take turns. If tiles did, photos would end together and leave the network
         # idle while the next ones were decoded.
         with self._turn:
-            if self.scale is None:
-                view = choose_view(self.runtime, photo, expected_scale)
+            if self.scale is not None:
+                scale, found = self.scale, View(self.runtime, source, self.scale).detect(threshold)
+            elif isinstance(self.runtime, yolo.YoloRuntime):
+                scale = self.runtime.fit(source.width, source.height)
+                found = _in_one_pass(self.runtime, source).above(threshold)
             else:
-                view = View(self.runtime, photo, self.scale)
-            return view.detect(threshold), view.scale
+                view = choose_view(self.runtime, source, expected_scale)
+                scale, found = view.scale, view.detect(threshold)
+        return replace(found, class_names=self.info.class_names), scale
+
+    def describe(self) -> str:
+        """For the terminal: where it runs, and which defaults are not wheatedge's."""
+        text = f"Running on {name_device(self.device)}, with a threshold of {self.threshold:.3g}."
+        if not isinstance(self.runtime, yolo.YoloRuntime):
+            return text
+        width, height = self.info.source_size
+        defaults = [f"a threshold of {yolo.THRESHOLD} (change it with --threshold)"]
+        defaults *= self.threshold == yolo.THRESHOLD
+        if self.scale is None:
+            defaults.append(f"each photo fitted whole into {width}x{height} (--scale tiles it)")
+        defaults.append(f"at most {yolo.MOST_BOXES} boxes a pass")
+        return (
+            f"{text}\nAn Ultralytics file holds no threshold or head size, so Ultralytics' own "
+            f"defaults are used: {'; '.join(defaults)}."
+        )
 
     def close(self) -> None:
         self.runtime.close()
@@ -91,6 +153,14 @@ class Detector:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _in_one_pass(runtime: yolo.YoloRuntime, source: ImageSource) -> Detections:
+    """As Ultralytics predicts. With no head size in the file, no scale can be searched for."""
+    window = 0, 0, source.width, source.height
+    boxes, scores, labels = runtime.run_whole(read_masked(source, window, 1)).of(0)
+    found = Detections(boxes, scores, labels.astype("int64"))[scores > 0]
+    return found[centred_on_valid(found.boxes_xyxy, source.valid(window, 1))]
 
 
 def _checked(threshold: float) -> float:

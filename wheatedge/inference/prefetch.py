@@ -1,26 +1,32 @@
 """Work done in threads, a little ahead of whoever uses it."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
+Progress = Callable[[int, int], object]
+"""Is told how many items are done, and how many there are."""
 
 
 def prefetch(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Generator[Result, None, None]:
+    work: Callable[[_In], _Out],
+    items: Sequence[_In],
+    threads: int,
+    progress: Progress | None = None,
+) -> Generator[_Out, None, None]:
     """`work(item)` for each item, in order. Closing it drops what has not begun."""
     pool = ThreadPoolExecutor(threads)
-    queued: deque[Future[Result]] = deque()
+    futures = (pool.submit(work, item) for item in items)
     try:
-        for item in items:
-            queued.append(pool.submit(work, item))
-            if len(queued) > 2 * threads:
-                yield queued.popleft().result()
-        while queued:
+        queued = deque(islice(futures, 2 * threads))
+        for done in range(1, len(items) + 1):
+            queued.extend(islice(futures, 1))
             yield queued.popleft().result()
+            if progress:
+                progress(done, len(items))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,16 +1,20 @@
 """Where a detector reads pixels from: any image that can give a window of itself."""
 
 import math
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from wheatedge.kernels.records import PAD
+from wheatedge.pixels import AnyImage, as_pixels
+
 Window = tuple[int, int, int, int]
 """Left, top, right and bottom, in whole pixels."""
 
 
+@runtime_checkable
 class ImageSource(Protocol):
     """An upright RGB image, which need not be in memory as a whole.
 
@@ -60,3 +64,22 @@ def level_for(source: ImageSource, scale: float) -> tuple[Window, int]:
     """The whole window of the smallest level that has `scale` of the size, and its reduction."""
     reduction = 2 ** max(0, int(math.log2(min(1 / scale, source.width, source.height))))
     return (0, 0, source.width // reduction, source.height // reduction), reduction
+
+
+def open_source(image: "AnyImage | ImageSource") -> ImageSource:
+    return image if isinstance(image, ImageSource) else ArraySource(*as_pixels(image))
+
+
+def read_masked(source: ImageSource, window: Window, reduction: int) -> NDArray[np.uint8]:
+    """The window, with the grey that pads a network's input in place of invalid pixels."""
+    pixels, valid = source.read(window, reduction), source.valid(window, reduction)
+    if valid is None or valid.all():
+        return pixels
+    return np.where(valid[..., None], pixels, np.uint8(PAD))
+
+
+def centred_on_valid(boxes_xyxy: np.ndarray, valid: NDArray[np.bool_] | None) -> NDArray[np.bool_]:
+    if valid is None:
+        return np.ones(len(boxes_xyxy), bool)
+    x, y = (boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]).astype(int).T // 2
+    return valid[y.clip(0, valid.shape[0] - 1), x.clip(0, valid.shape[1] - 1)]

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from wheatedge.detections import Detections
 from wheatedge.export.runtime.base import RawOutputs, Runtime
 from wheatedge.inference.seams import join
-from wheatedge.inference.source import ArraySource, ImageSource, level_for
+from wheatedge.inference.source import (
+    ArraySource,
+    ImageSource,
+    centred_on_valid,
+    level_for,
+    read_masked,
+)
 from wheatedge.inference.tiles import Tile, divide, whole
 from wheatedge.kernels.records import PAD
 from wheatedge.model_info import ModelInfo
@@ -75,9 +81,7 @@ class View:
 
     def render(self, tile: Tile) -> NDArray[np.uint8]:
         """The network's input for the tile, as a batch of one."""
-        pixels: np.ndarray = self._source.read(tile.window, self._reduction)
-        if (valid := self._valid(tile)) is not None and not valid.all():
-            pixels = np.where(valid[..., None], pixels, np.uint8(PAD))
+        pixels: np.ndarray = read_masked(self._source, tile.window, self._reduction)
         width, height = self._shown_size(tile)
         if (width, height) != tile.size:
             # Blur loses heads: only a real shrink needs the smoothing that linear sampling gives.
@@ -124,11 +128,7 @@ class View:
         boxes = np.minimum(np.maximum(raw, 0), shown)
         is_on_image = (boxes[:, 2:] > boxes[:, :2]) & (raw[:, :2] + raw[:, 2:] <= 2 * shown[:2])
         boxes *= np.array(tile.size * 2, np.float32) / shown
-        keep = np.flatnonzero(is_on_image.all(axis=1))
-        if (valid := self._valid(tile)) is not None:
-            centres = (boxes[keep, :2] + boxes[keep, 2:]).astype(int) // 2
-            x, y = np.minimum(centres, np.subtract(tile.size, 1)).T
-            keep = keep[valid[y, x]]
+        keep = is_on_image.all(axis=1) & centred_on_valid(boxes, self._valid(tile))
         boxes += np.array(tile.window[:2] * 2, np.float32)
         return Detections(boxes, outputs.scores, outputs.labels.astype(np.int64))[keep]
 

@@ -12,8 +12,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from wheatedge.drawing import save_figure
 from wheatedge.errors import WheatedgeError
-from wheatedge.files import replacing, write_text
+from wheatedge.files import write_text
 from wheatedge.studies.summary import METRICS, Interval, Row
 
 _FILES = ("study.txt", "study.json", "study.png")
@@ -49,8 +50,7 @@ class Report:
         text, data, picture = (folder / name for name in _FILES)
         write_text(data, json.dumps(asdict(self), indent=2))
         write_text(text, str(self))
-        with replacing(picture) as temporary:
-            self._figure().savefig(temporary)
+        save_figure(self._figure(), picture)
 
     def __str__(self) -> str:
         console = Console(file=(text := io.StringIO()), width=200, markup=False, emoji=False)

@@ -2,7 +2,6 @@
 
 import json
 import zlib
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,11 +10,11 @@ import numpy as np
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
+from wheatedge.evaluation.scoring import evaluate_detector
+from wheatedge.export.runtime.open import open_runtime
 from wheatedge.files import write_text
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.evaluate import predict
 from wheatedge.metrics.matching import match
-from wheatedge.metrics.scores import score
 from wheatedge.studies.definition import TrainOptions
 from wheatedge.studies.hidden_heads import cover_heads, overlapping
 from wheatedge.training.job import Job
@@ -72,24 +71,22 @@ class Trial:
             options = {**self.options, **start, "seed": self.seed, "quiet": quiet}
             train(self.dataset, folder.path, self.model, **options)
         held_out = sorted({"val", "test"} & {sample.split for sample in self.dataset.samples})
-        with Detector(folder.model) as detector:
-            detector.scale = detector.info.source_scale  # A search would differ between arms.
+        with Detector.at_training_scale(open_runtime(folder.model)) as detector:
             scores = {
-                split: _score(detector, self.dataset.split(split).samples)
-                for split in reversed(held_out)
+                split: _score(detector, self.dataset.split(split)) for split in held_out[::-1]
             }
         record = {**scores, "checksum": self._checksum()}
         write_text(folder.path / "scores.json", json.dumps(record, indent=2))
 
 
-def _score(detector: Detector, samples: Sequence[Sample]) -> dict[str, float | None]:
-    found = predict(detector, samples)
+def _score(detector: Detector, dataset: Dataset) -> dict[str, float | None]:
+    result = evaluate_detector(detector, dataset)
     overlapped, covered = [], []
-    for index, (detections, sample) in enumerate(zip(found, samples, strict=True)):
-        overlapped.append(_found(detections.above(detector.threshold), sample)[overlapping(sample)])
+    for index, sample in enumerate(result.dataset.samples):
+        overlapped.append(_found(result.counted[index], sample)[overlapping(sample)])
         image, chosen = cover_heads(read_image(sample.path), sample, seed=index)
         covered.append(_found(detector(image), sample)[chosen])
-    scores = asdict(score(found, samples, detector.threshold))
+    scores = asdict(result.overall)
     return scores | {"overlap_recall": _share(overlapped), "covered_recall": _share(covered)}
 
 

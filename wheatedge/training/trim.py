@@ -8,9 +8,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from wheatedge.data.load import load_dataset
+from wheatedge.evaluation.scoring import predict
 from wheatedge.export.runtime.torch_runtime import TorchRuntime
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.evaluate import predict
 from wheatedge.metrics.threshold import choose_threshold
 from wheatedge.model.file import load_model, save_model
 

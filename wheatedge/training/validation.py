@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from torch import distributed
 
 from wheatedge.detections import Detections
+from wheatedge.evaluation.scoring import predict
 from wheatedge.export.runtime.torch_runtime import TorchRuntime
 from wheatedge.inference.detector import Detector
-from wheatedge.inference.evaluate import predict
 from wheatedge.metrics.scores import Scores, score
 from wheatedge.metrics.threshold import choose_threshold
 from wheatedge.model.build import Network

@@ -6,14 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from PIL import Image
 
 from wheatedge.data.dataset import Sample, spread
-from wheatedge.data.images import read_image
-from wheatedge.drawing import draw_boxes
+from wheatedge.drawing import draw_boxes, save_figure
 from wheatedge.export.runtime.torch_runtime import TorchRuntime
-from wheatedge.files import replacing
-from wheatedge.inference.source import ArraySource
+from wheatedge.inference.source import open_source
 from wheatedge.inference.view import View
 from wheatedge.model.activation import heat_map
 from wheatedge.model.file import load_network
@@ -27,7 +24,7 @@ def draw_heat_maps(model: Path, samples: Sequence[Sample], threshold: float, pat
     runtime = TorchRuntime(network, info)
     size, scale, columns = info.input_size, info.source_scale, []
     for sample in spread(samples, _PHOTOS):
-        view = View(runtime, ArraySource(read_image(sample.path)), scale)
+        view = View(runtime, open_source(sample.path), scale)
         seen = view.render(view.tiles[0])[0]
         shown = cv2.resize(seen, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
         heat = heat_map(network, torch.from_numpy(seen), threshold).numpy()
@@ -36,5 +33,4 @@ def draw_heat_maps(model: Path, samples: Sequence[Sample], threshold: float, pat
         colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB)
         labelled = draw_boxes(shown, sample.boxes_xyxy * scale * _SIDE / size)
         columns.append(np.vstack([labelled, cv2.addWeighted(shown, 0.4, colours, 0.6, 0)]))
-    with replacing(path) as temporary:
-        Image.fromarray(np.hstack(columns)).save(temporary, quality=90)
+    save_figure(np.hstack(columns), path)

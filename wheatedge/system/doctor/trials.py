@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.export.runtime.gpu import find_gpu, find_tensorrt
+from wheatedge.system.device import find_gpu, resolve_device
 
 _SIDE = 64
 
@@ -40,9 +40,7 @@ def training() -> str:
     import torch
     import torchvision
 
-    if find_gpu() and not torch.cuda.is_available():
-        raise WheatedgeError("this torch cannot use the GPU")
-    device = "cuda" if find_gpu() else "cpu"
+    device = resolve_device("cuda" if find_gpu() else "cpu")
     boxes = torch.tensor([[0.0, 0, 2, 2]] * 2, device=device)
     kept = torchvision.ops.nms(boxes, boxes[:, 2], 0.5)
     _require_close(np.array(len(kept)), np.array(1), 0, "torchvision's compiled code")
@@ -85,6 +83,7 @@ def dali() -> str:
 
 def engine_build() -> str:
     from wheatedge.export.compile import compile_plan
+    from wheatedge.export.runtime.gpu import find_tensorrt
 
     compile_plan(_tiny_network()[0], {})
     return f"{find_tensorrt().name} built a tiny engine"

@@ -1,4 +1,4 @@
-"""What a timing was measured on. Everything here only reads."""
+"""The machine's description. Everything here only reads."""
 
 import platform
 import re
@@ -6,15 +6,15 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-from wheatedge.export.runtime.gpu import find_gpu
-from wheatedge.export.runtime.onnx_runtime import usable_cores
+from wheatedge.system.device import find_gpu
+from wheatedge.system.limits import usable_cores
 
 
-def describe_machine() -> dict[str, Any]:
-    gpu = find_gpu()
-    cpu = _match(r"^Model name:\s*(.+)", _output("lscpu")) or platform.machine()
+def describe_machine(gpu_index: int = 0) -> dict[str, Any]:
+    gpu = find_gpu(gpu_index)
+    cpu = _match(r"^Model name:\s*(.+)", _output("lscpu")) or platform.processor()
     return {
-        "cpu": cpu,
+        "cpu": cpu or platform.machine(),
         "cores": usable_cores(),
         "gpu": gpu.name if gpu else None,
         "system": f"{platform.system()} {platform.machine()}",

@@ -1,11 +1,8 @@
-"""All that a device needs to do with a model: precision, build, check, timing and report."""
+"""All that a device needs to do with a model: set its precision, build it and check it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from wheatedge.bench.latency.report import report_paths, write_report
-from wheatedge.bench.latency.sweep import bench_latency
-from wheatedge.bench.latency.tables import as_text
 from wheatedge.export.accuracy import MAX_AP50_LOSS
 from wheatedge.export.build import build_engine
 from wheatedge.export.export import export_model
@@ -26,12 +23,15 @@ def deploy_model(
     max_loss: float = MAX_AP50_LOSS,
     max_batch: int = 1,
     overwrite: bool = False,
+    reports: Sequence[Path] = (),
     say: Callable[[str], object] = lambda _: None,
 ) -> Path:
-    """Fill the folder `out`, and return the file in it to count with on this machine."""
+    """Fill the folder `out`, and return the file in it to count with on this machine.
+
+    `reports` describe an earlier deployment in `out`, and are deleted once its model is replaced.
+    """
     graph, engine = out / "model.onnx", out / "model.engine"
     refuse_existing(engine, overwrite)
-    report = report_paths(out, overwrite)
     if target == "tensorrt":
         find_tensorrt()
     export_model(
@@ -46,20 +46,15 @@ def deploy_model(
         say=say,
     )
     # Left from an earlier deployment, they would pass for this model's if a later step failed.
-    for stale in (engine, record_path(engine), *report):
+    for stale in (engine, record_path(engine), *reports):
         stale.unlink(missing_ok=True)
 
-    ready = graph
-    if target == "tensorrt":
-        if build_engine(graph, engine, max_batch=max_batch, say=say).checked_on:
-            ready = engine
-        else:
-            say("The engine was not timed. The figures below are the ONNX file's, on the CPU.")
-    results = bench_latency([ready])
-    write_report(results, report)
-    say(as_text(results))
-    say(f"The report is {report[1]}. Count photos with --model {ready}")
-    return ready
+    if (
+        target == "tensorrt"
+        and build_engine(graph, engine, max_batch=max_batch, say=say).checked_on
+    ):
+        return engine
+    return graph
 
 
 def _default_precision(model: Path, target: str) -> str:

@@ -5,9 +5,9 @@ from importlib import metadata
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
-from wheatedge.bench.doctor import trials
-from wheatedge.bench.machine import describe_jetson
-from wheatedge.export.runtime.gpu import find_gpu
+from wheatedge.system.device import find_gpu
+from wheatedge.system.doctor import trials
+from wheatedge.system.machine import describe_jetson
 
 
 class Finding(NamedTuple):

@@ -1,24 +1,22 @@
 """What an entrant reached, judged by the one evaluator at thresholds chosen on val."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from wheatedge.data.dataset import Dataset, Sample
-from wheatedge.detections import Detections
-from wheatedge.metrics.scores import Scores, score
+from wheatedge.data.dataset import Dataset
+from wheatedge.evaluation.scoring import evaluate_detector
+from wheatedge.inference.detector import Detector
+from wheatedge.metrics.scores import Scores
 
-Predict = Callable[[Sequence[Sample]], list[Detections]]
 
-
-class Moment(NamedTuple):
+class CurvePoint(NamedTuple):
     minutes: float
     ap50: float
     ada: float
 
 
 @dataclass(frozen=True)
-class Standing:
+class TrainingResult:
     name: str
     start: str
     """The weights that it began from."""
@@ -29,13 +27,13 @@ class Standing:
     nms_iou: float | None
     scores: dict[str, Scores]
     """By split."""
-    curve: list[Moment]
+    curve: list[CurvePoint]
     """On val, as training went."""
     data_wait_share: float | None = None
 
 
-def score_held_out(predict: Predict, dataset: Dataset, threshold: float) -> dict[str, Scores]:
+def score_held_out(detector: Detector, dataset: Dataset) -> dict[str, Scores]:
     """Scores on val, and on test where the data has it."""
     present = {sample.split for sample in dataset.samples}
-    splits = {name: dataset.split(name).samples for name in ("val", "test") if name in present}
-    return {name: score(predict(samples), samples, threshold) for name, samples in splits.items()}
+    splits = [name for name in ("val", "test") if name in present]
+    return {name: evaluate_detector(detector, dataset.split(name)).overall for name in splits}

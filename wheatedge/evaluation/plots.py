@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from wheatedge.field.evaluation import Evaluation
-from wheatedge.files import replacing
+from wheatedge.drawing import save_figure
+from wheatedge.evaluation.scoring import Evaluation
 
 
 def plot_counts(evaluation: Evaluation, path: Path) -> None:
@@ -14,7 +14,12 @@ def plot_counts(evaluation: Evaluation, path: Path) -> None:
     figure = Figure(figsize=(6.4, 5), dpi=130, layout="constrained")
     axes = figure.subplots()
     dots, most = [], 1
-    for index, pairs in enumerate(evaluation.true_and_counted.values()):
+    for index, domain in enumerate(evaluation.by_domain):
+        pairs = [
+            (row["labelled"], row["count"])
+            for row in evaluation.by_image
+            if row["domain"] == domain
+        ]
         true, counted = np.array(pairs).T
         dots.append(axes.scatter(true, counted, s=22, alpha=0.8, marker="os^Dv"[index // 10 % 5]))
         most = max(most, true.max(), counted.max())
@@ -30,17 +35,16 @@ def plot_counts(evaluation: Evaluation, path: Path) -> None:
     axes.set_title(f"{scores.images} images\n{', '.join(facts)}", fontsize=10)
     if len(dots) > 1:
         # A dollar sign would start mathematics.
-        names = [name.replace("$", r"\$") or "no domain" for name in evaluation.true_and_counted]
+        names = [name.replace("$", r"\$") or "no domain" for name in evaluation.by_domain]
         figure.legend(
             dots, names, loc="outside right center", fontsize=8, ncols=1 + len(dots) // 28
         )
-    with replacing(path) as temporary:
-        figure.savefig(temporary)
+    save_figure(figure, path)
 
 
 def plot_confusion(evaluation: Evaluation, path: Path) -> None:
     """Each cell gives its count, and its share of the true class."""
-    counts, names = evaluation.confusion, [*evaluation.class_names, "background"]
+    counts, names = evaluation.confusion, [*evaluation.dataset.class_names, "background"]
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     side = min(20, 3.4 + 0.6 * len(names))
     figure = Figure(figsize=(side + 0.6, side), dpi=130, layout="constrained")
@@ -55,5 +59,4 @@ def plot_confusion(evaluation: Evaluation, path: Path) -> None:
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.set(xlabel="Detected as", ylabel="Labelled as")
     axes.set_title(f"Threshold {evaluation.threshold:.2f}, IoU 0.5", fontsize=10)
-    with replacing(path) as temporary:
-        figure.savefig(temporary)
+    save_figure(figure, path)

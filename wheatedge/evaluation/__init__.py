@@ -1,0 +1,1 @@
+"""Running a model on labelled images and scoring it, with the pictures that show how it did."""

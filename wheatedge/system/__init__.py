@@ -1,0 +1,1 @@
+"""What this machine has and can do. Importing a module here loads no heavy package."""
