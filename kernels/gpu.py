@@ -10,7 +10,7 @@ import numpy
 from numpy import float32, int32, int64, uint32
 
 from wheatedge.kernels import pixel
-from wheatedge.kernels.records import NOISE_CHANNEL_GAP, ONE, PAD
+from wheatedge.kernels.records import NOISE_CHANNEL_GAP, ONE, PAD, TAPS
 
 # NumPy 2.5 dropped this name, which numba-cuda still overloads when it first compiles.
 vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
@@ -31,60 +31,88 @@ _HISTOGRAM_ROWS_A_BLOCK = 4
 numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # type: ignore[attr-defined]
 
 
-@cuda.jit(cache=True, fastmath=True, **_RENDER_LIMITS)
-def render_kernel(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -> None:
-    tile = tiles[cuda.blockIdx.z]
-    dx = int32(cuda.blockIdx.x * BLOCK[0] + cuda.threadIdx.x)
-    first_dy = int32(cuda.blockIdx.y * BLOCK[1] * ROWS_A_THREAD + cuda.threadIdx.y)
-    x, top, image = int32(tile.left + dx), tile.top, uint32(tile.image)
-    end_dy = int32(min(first_dy + BLOCK[1] * ROWS_A_THREAD, tile.bottom - top))
-    if x >= tile.right or first_dy >= end_dy:
-        return
+def _renderer(camera: bool) -> Any:
+    """The render kernel's source. Without `camera`, blurs and tone curves are compiled out."""
 
-    first_mask, end_mask = tile.end_mask, tile.first_mask
-    for index in range(tile.first_mask, tile.end_mask):
-        mask = masks[index]
-        if mask.left <= x < mask.right and mask.top < top + end_dy and top + first_dy < mask.bottom:
-            first_mask, end_mask = min(first_mask, int32(index)), int32(index + 1)
+    def render_kernel(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -> None:
+        tile = tiles[cuda.blockIdx.z]
+        dx = int32(cuda.blockIdx.x * BLOCK[0] + cuda.threadIdx.x)
+        first_dy = int32(cuda.blockIdx.y * BLOCK[1] * ROWS_A_THREAD + cuda.threadIdx.y)
+        x, top, image = int32(tile.left + dx), tile.top, uint32(tile.image)
+        end_dy = int32(min(first_dy + BLOCK[1] * ROWS_A_THREAD, tile.bottom - top))
+        if x >= tile.right or first_dy >= end_dy:
+            return
 
-    c, s, h = tile.colour, tile.shadow, tile.highlight
-    red = pixel.colour_row(c[0], c[1], c[2], c[3])
-    green = pixel.colour_row(c[4], c[5], c[6], c[7])
-    blue = pixel.colour_row(c[8], c[9], c[10], c[11])
-    shadow = (s[0], s[1], s[2], s[3], s[4], s[5], s[6])
-    highlight = (h[0], h[1], h[2], h[3], h[4], h[5], h[6])
-    level, width, height, stride = words[tile.start :], tile.width, tile.height, tile.stride
-    top_u, top_v = int32(tile.u[0] + tile.u[1] * dx), int32(tile.v[0] + tile.v[1] * dx)
-    du, dv, sigma, seed = tile.u[2], tile.v[2], tile.noise, tile.noise_seed
-
-    for dy in range(first_dy, end_dy, int32(BLOCK[1])):
-        y, u, v = int32(top + dy), int32(top_u + du * dy), int32(top_v + dv * dy)
-        out = images[image, uint32(y), uint32(x)]
-        if not pixel.centre_inside(u, v, 0, 0, int32(width * ONE), int32(height * ONE)):
-            out[0] = out[1] = out[2] = PAD
-            continue
-        column, x_weight = pixel.split(u, width)
-        row, y_weight = pixel.split(v, height)
-        at = uint32(row * stride + column)
-        nw, ne = level[at], level[uint32(at + 1)]
-        sw, se = level[uint32(at + stride)], level[uint32(at + stride + 1)]
-        for index in range(first_mask, end_mask):
+        reach = tile.reach if camera else int32(0)
+        first_mask, end_mask = tile.end_mask, tile.first_mask
+        for index in range(tile.first_mask, tile.end_mask):
             m = masks[index]
-            in_output = pixel.centre_inside(x, y, m.left, m.top, m.right, m.bottom)
-            if in_output and pixel.centre_inside(u, v, m.u0, m.v0, m.u1, m.v1):
-                nw = ne = sw = se = m.colour if m.colour >= 0 else words[tile.header + ~m.colour]
-        rgb = pixel.blend(nw, ne, sw, se, x_weight, y_weight)
-        fx, fy = float32(x), float32(y)
-        gain = pixel.light(shadow, fx, fy) * pixel.light(highlight, fx, fy)
-        grain_red = grain_green = grain_blue = float32(0)
-        if sigma != 0:
-            at = uint32(pixel.noise_start(seed, y) + x)
-            grain_red = sigma * noise[at]
-            grain_green = sigma * noise[uint32(at + NOISE_CHANNEL_GAP)]
-            grain_blue = sigma * noise[uint32(at + 2 * NOISE_CHANNEL_GAP)]
-        out[0] = pixel.develop(red, rgb, gain, grain_red)
-        out[1] = pixel.develop(green, rgb, gain, grain_green)
-        out[2] = pixel.develop(blue, rgb, gain, grain_blue)
+            in_rows = m.top - reach < top + end_dy and top + first_dy < m.bottom + reach
+            if m.left - reach <= x < m.right + reach and in_rows:
+                first_mask, end_mask = min(first_mask, int32(index)), int32(index + 1)
+
+        c, s, h = tile.colour, tile.shadow, tile.highlight
+        red = pixel.colour_row(c[0], c[1], c[2], c[3])
+        green = pixel.colour_row(c[4], c[5], c[6], c[7])
+        blue = pixel.colour_row(c[8], c[9], c[10], c[11])
+        shadow = (s[0], s[1], s[2], s[3], s[4], s[5], s[6])
+        highlight = (h[0], h[1], h[2], h[3], h[4], h[5], h[6])
+        level, width, height, stride = words[tile.start :], tile.width, tile.height, tile.stride
+        top_u, top_v = int32(tile.u[0] + tile.u[1] * dx), int32(tile.v[0] + tile.v[1] * dx)
+        du, dv, sigma, seed = tile.u[2], tile.v[2], tile.noise, tile.noise_seed
+
+        for dy in range(first_dy, end_dy, int32(BLOCK[1])):
+            y, u, v = int32(top + dy), int32(top_u + du * dy), int32(top_v + dv * dy)
+            out = images[image, uint32(y), uint32(x)]
+            if not pixel.centre_inside(u, v, 0, 0, int32(width * ONE), int32(height * ONE)):
+                out[0] = out[1] = out[2] = PAD
+                continue
+            # The taps of a blur, if there is one, and last the pixel itself.
+            red_blue = whole = int32(0)
+            for tap in range(0 if reach else TAPS, TAPS + 1):
+                tap_x, tap_y, tap_u, tap_v = x, y, u, v
+                if tap < TAPS:
+                    across, down = int32(tile.tap_x[tap]), int32(tile.tap_y[tap])
+                    tap_x, tap_u = int32(x + across), int32(u + tile.u[1] * across + du * down)
+                    tap_y, tap_v = int32(y + down), int32(v + tile.v[1] * across + dv * down)
+                column, x_weight = pixel.split(tap_u, width)
+                row, y_weight = pixel.split(tap_v, height)
+                at = uint32(row * stride + column)
+                nw, ne = level[at], level[uint32(at + 1)]
+                sw, se = level[uint32(at + stride)], level[uint32(at + stride + 1)]
+                for index in range(first_mask, end_mask):
+                    m = masks[index]
+                    in_output = pixel.centre_inside(tap_x, tap_y, m.left, m.top, m.right, m.bottom)
+                    if in_output and pixel.centre_inside(tap_u, tap_v, m.u0, m.v0, m.u1, m.v1):
+                        fill = m.colour if m.colour >= 0 else words[tile.header + ~m.colour]
+                        nw = ne = sw = se = fill
+                rgb = pixel.blend(nw, ne, sw, se, x_weight, y_weight)
+                if tap < TAPS:
+                    red_blue, whole = pixel.add_tap(red_blue, whole, pixel.rounded(rgb))
+            if camera and tile.camera:
+                rgb = pixel.refocus(pixel.rounded(rgb), red_blue, whole, tile.blur)
+
+            fx, fy = float32(x), float32(y)
+            gain = pixel.light(shadow, fx, fy) * pixel.light(highlight, fx, fy)
+            r = pixel.expose(red, rgb, gain)
+            g = pixel.expose(green, rgb, gain)
+            b = pixel.expose(blue, rgb, gain)
+            if camera and tile.camera:
+                r = pixel.tone(r, tile.tone[0])
+                g = pixel.tone(g, tile.tone[1])
+                b = pixel.tone(b, tile.tone[2])
+            if sigma != 0:
+                at = uint32(pixel.noise_start(seed, y) + x)
+                r += sigma * noise[at]
+                g += sigma * noise[uint32(at + NOISE_CHANNEL_GAP)]
+                b += sigma * noise[uint32(at + 2 * NOISE_CHANNEL_GAP)]
+            out[0], out[1], out[2] = pixel.quantise(r), pixel.quantise(g), pixel.quantise(b)
+
+    return render_kernel
+
+
+render_kernel = cuda.jit(cache=True, fastmath=True, **_RENDER_LIMITS)(_renderer(camera=False))
+camera_kernel = _kernel(_renderer(camera=True))
 
 
 @_kernel
@@ -159,11 +187,14 @@ def _grid(width: int, height: int) -> tuple[int, int]:
     return -(-width // BLOCK[0]), -(-height // BLOCK[1])
 
 
-def render(words: Any, tiles: Any, masks: Any, noise: Any, images: Any, stream: Any) -> None:
-    """Draw a whole batch (batch, height, width, 3) in one launch."""
+def render(
+    words: Any, tiles: Any, masks: Any, noise: Any, images: Any, stream: Any, camera: bool = True
+) -> None:
+    """Draw a batch (batch, height, width, 3) in one launch. `camera` says if any tile has one."""
     _, height, width, _ = images.shape
     grid = *_grid(width, -(-height // ROWS_A_THREAD)), len(tiles)
-    render_kernel[grid, BLOCK, stream](words, tiles, masks, noise, images)
+    kernel = camera_kernel if camera else render_kernel
+    kernel[grid, BLOCK, stream](words, tiles, masks, noise, images)
 
 
 def dominant_colours(image: Any, counts: Any, header: Any, stream: Any) -> None:

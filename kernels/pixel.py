@@ -9,7 +9,7 @@ from typing import Any
 from numba import njit
 from numpy import float32, int32, uint8, uint16, uint32
 
-from wheatedge.kernels.records import FRACTION_BITS, NOISE_STARTS, ONE
+from wheatedge.kernels.records import FRACTION_BITS, NOISE_STARTS, ONE, TAPS
 
 inlined = njit(inline="always")
 
@@ -65,6 +65,30 @@ def blend(
 
 
 @inlined
+def rounded(rgb: Any) -> Any:
+    """What `blend` gives, as a word."""
+    red, green, blue = int32(rgb[0]), int32(rgb[1]), int32(rgb[2])
+    return pack(int32(red + 128) >> 8, int32(green + 32768) >> 16, int32(blue + 128) >> 8)
+
+
+@inlined
+def add_tap(red_blue: Any, whole: Any, word: Any) -> Any:
+    """Running sums of a blur's taps. As in `blend`, green is what red and blue leave over."""
+    return int32(red_blue + int32(word & 0xFF00FF)), int32(whole + word)
+
+
+@inlined
+def refocus(word: Any, red_blue: Any, whole: Any, blur: Any) -> Any:
+    """A pixel moved by `blur` towards the mean of its taps, on the scale that `blend` gives."""
+    own, each = float32(256) * (float32(1) - blur), float32(256 / TAPS) * blur
+    return (
+        own * float32(int32(word & 0xFF)) + each * float32(int32(red_blue & 0xFFFF)),
+        own * float32(int32(word & 0xFF00)) + each * float32(int32(whole - red_blue)),
+        own * float32(int32(word >> 16)) + each * float32(int32(red_blue >> 16)),
+    )
+
+
+@inlined
 def colour_row(red: Any, green: Any, blue: Any, offset: Any) -> Any:
     """A row of the colour matrix, scaled for what `blend` gives."""
     return red * float32(2.0**-8), green * float32(2.0**-16), blue * float32(2.0**-8), offset
@@ -87,9 +111,20 @@ def noise_start(seed: Any, row: Any) -> Any:
 
 
 @inlined
-def develop(row: Any, rgb: Any, gain: Any, noise: Any) -> Any:
-    """One output channel: a row of the colour matrix, then light, noise and rounding."""
-    value = (row[0] * rgb[0] + row[1] * rgb[1] + row[2] * rgb[2] + row[3]) * gain + noise
+def expose(row: Any, rgb: Any, gain: Any) -> Any:
+    """One output channel: a row of the colour matrix, then light."""
+    return (row[0] * rgb[0] + row[1] * rgb[1] + row[2] * rgb[2] + row[3]) * gain
+
+
+@inlined
+def tone(value: Any, bend: Any) -> Any:
+    """Schlick's curve through black and white. It is shaped like a gamma, and needs no power."""
+    clipped = min(max(value, float32(0)), float32(255))
+    return clipped * (float32(1) + bend) / (float32(1) + bend * float32(1 / 255) * clipped)
+
+
+@inlined
+def quantise(value: Any) -> Any:
     return min(max(int32(value + float32(0.5)), int32(0)), int32(255))
 
 

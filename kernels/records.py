@@ -24,6 +24,11 @@ UNCLIPPED_DOMINANT = -2
 NOISE_STARTS = 1 << 14
 NOISE_CHANNEL_GAP = MAX_OUTPUT_SIDE // 2 + 3
 
+TAPS = 16
+"""A blur is the mean of this many pixels."""
+MAX_BLUR_REACH = 8
+"""No tap lies farther than this from its pixel, along either axis."""
+
 LEVEL = np.dtype(
     [("start", "i8"), ("width", "i4"), ("height", "i4"), ("stride", "i4")],
     align=True,
@@ -52,6 +57,12 @@ TILE = np.dtype(
         ("highlight", "f4", 7),
         ("noise", "f4"),  # standard deviation, in grey levels
         ("noise_seed", "i4"),
+        ("camera", "i4"),  # non-zero if there is a tone curve or a blur
+        ("tone", "f4", 3),  # each channel's slope at black, minus 1
+        ("blur", "f4"),  # 1 gives the mean of the taps; below 0 sharpens
+        ("reach", "i4"),  # of the farthest tap; 0 without a blur
+        ("tap_x", "i1", TAPS),  # offsets in output pixels
+        ("tap_y", "i1", TAPS),
     ],
     align=True,
 )

@@ -23,6 +23,16 @@ EVERYTHING = RECIPES["full"].changed(
     p_noise=0.7,
     p_erase=0.7,
 )
+# The reference shrinks in one step, so the defocus stays too slight to read a coarser level.
+WITH_CAMERA = EVERYTHING.changed(
+    p_tone=0.6,
+    p_grey=0.2,
+    p_dim=0.2,
+    p_defocus=0.25,
+    defocus=(0.5, 1),
+    p_motion=0.3,
+    p_sharpen=0.25,
+)
 
 
 def random_boxes(rng, count, size):
@@ -36,7 +46,7 @@ def planned(recipe, sizes, boxes, size, seed=0):
     samples = [Sample(Path(), own, np.arange(len(own))) for own in boxes]
     sources = Sources.of(samples, sizes)
     scales = size / sources.sizes.max(axis=1)
-    levels = lay_out(sources.sizes, scales, *recipe.rescale)
+    levels = lay_out(sources.sizes, scales, *recipe.zooms())
     headers = np.cumsum(levels.words) - levels.words
     where = {"order": np.arange(len(sizes)), "headers": headers}
     planner = Planner(

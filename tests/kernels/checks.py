@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import torch
 
-from tests.augment.planning import EVERYTHING, planned, random_boxes
+from tests.augment.planning import EVERYTHING, WITH_CAMERA, planned, random_boxes
 from tests.kernels import reference
 from wheatedge.kernels import cpu_image, cpu_render, cpu_shrink
 from wheatedge.kernels.records import MASK, noise_table
@@ -25,7 +25,8 @@ def on_cuda(name, *arguments):
     from wheatedge.kernels import gpu
 
     sent = [gpu.cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    getattr(gpu, name)(*sent, 0)
+    options = {"camera": arguments[1]["camera"].any()} if name == "render" else {}
+    getattr(gpu, name)(*sent, 0, **options)
     for argument, on_device in zip(arguments, sent, strict=True):
         if isinstance(argument, np.ndarray):
             argument[...] = on_device.copy_to_host()
@@ -81,7 +82,7 @@ def check_shrink(run, side):
         np.testing.assert_allclose(_rgb(level[:, :width]), expected, atol=0.6)
 
 
-def check_render(run, side, seeds=1):
+def check_render(run, side, seeds=1, recipe=EVERYTHING, limits=(3, 0.4)):
     from wheatedge.loader.cpu_backend import CpuBackend
 
     rng = np.random.default_rng(3)
@@ -90,7 +91,7 @@ def check_render(run, side, seeds=1):
     images = [cv2.resize(_noise(rng, w // 4, h // 4), (w, h)) for w, h in sizes]
     boxes = [random_boxes(rng, 6, size) for size in sizes]
     for seed in range(seeds):
-        plan, levels, headers = planned(EVERYTHING, sizes, boxes, side + 1, seed=seed)
+        plan, levels, headers = planned(recipe, sizes, boxes, side + 1, seed=seed)
         assert len(plan.masks) > 3
         words = np.full(levels.words.sum(), -1, np.int32)
         for index, image in enumerate(images):
@@ -103,10 +104,15 @@ def check_render(run, side, seeds=1):
         direct = levels.table[:, levels.finest]["width"][plan.tiles["sample"]]
         assert (plan.tiles["width"] >= direct).all(), "the reference shrinks in one step"
         error = np.abs(out - reference.rendered(plan, images, side + 1))
-        assert error.max() < 3 and error.mean() < 0.4, (error.max(), error.mean())
+        assert error.max() < limits[0] and error.mean() < limits[1], (error.max(), error.mean())
 
 
-CHECKS = (check_dominant_colours, check_paint, check_shrink, check_render)
+def check_camera(run, side, seeds=1):
+    """Sharpening and a steep tone curve magnify the rounding of a few pixels."""
+    check_render(run, side, seeds, WITH_CAMERA, limits=(14, 0.6))
+
+
+CHECKS = (check_dominant_colours, check_paint, check_shrink, check_render, check_camera)
 
 if __name__ == "__main__":
     from wheatedge.kernels import gpu

@@ -74,28 +74,42 @@ def bilinear(image, u, v):
     return upper * (1 - b) + lower * b
 
 
+def sampled(tile, masks, image, dx, dy):
+    """The masked source under these offsets from the tile's corner, and whether it reaches them."""
+    x, y, width, height = dx + tile["left"], dy + tile["top"], tile["width"], tile["height"]
+    u, v = (tile[name][0] + tile[name][1] * dx + tile[name][2] * dy for name in "uv")
+    pixels = bilinear(shrunk(image, width, height), u / ONE, v / ONE)
+    for m in masks[tile["first_mask"] : tile["end_mask"]]:
+        in_level = (m["u0"] <= u) & (u < m["u1"]) & (m["v0"] <= v) & (v < m["v1"])
+        in_output = (m["left"] <= x) & (x < m["right"]) & (m["top"] <= y) & (y < m["bottom"])
+        pixels[in_level & in_output] = mask_colour(m["colour"], image)
+    return pixels, (u >= 0) & (u < width * ONE) & (v >= 0) & (v < height * ONE)
+
+
 def rendered(plan, images, size):
-    """Shrink, warp, mask, recolour, light, add noise and pad."""
+    """Shrink, warp, mask, blur, recolour, light, bend the tones, add noise and pad."""
     out = np.empty((len(plan.samples), size, size, 3))
     for tile in plan.tiles:
-        image, width, height = images[tile["sample"]], tile["width"], tile["height"]
+        source = tile, plan.masks, images[tile["sample"]]
         dy, dx = np.indices((tile["bottom"] - tile["top"], tile["right"] - tile["left"]))
         x, y = dx + tile["left"], dy + tile["top"]
-        u, v = (tile[name][0] + tile[name][1] * dx + tile[name][2] * dy for name in "uv")
-        pixels = bilinear(shrunk(image, width, height), u / ONE, v / ONE)
-        for m in plan.masks[tile["first_mask"] : tile["end_mask"]]:
-            in_level = (m["u0"] <= u) & (u < m["u1"]) & (m["v0"] <= v) & (v < m["v1"])
-            in_output = (m["left"] <= x) & (x < m["right"]) & (m["top"] <= y) & (y < m["bottom"])
-            pixels[in_level & in_output] = mask_colour(m["colour"], image)
+        pixels, on_source = sampled(*source, dx, dy)
+        if tile["blur"]:
+            taps = zip(tile["tap_x"], tile["tap_y"], strict=True)
+            mean = np.mean([sampled(*source, dx + a, dy + b)[0] for a, b in taps], axis=0)
+            pixels += tile["blur"] * (mean - pixels)
         matrix = tile["colour"].reshape(3, 4)
         pixels = pixels @ matrix[:, :3].T + matrix[:, 3]
         for spot in (tile["shadow"], tile["highlight"]):
             on_disc = np.dstack([x, y, np.ones_like(x)]) @ spot[1:].reshape(2, 3).T
             depth = (pixel.LIGHT_EDGE * (1 - (on_disc**2).sum(axis=2))).clip(0, 1)
             pixels *= 1 + spot[0] * depth[..., None]
+        if tile["camera"]:
+            light, slope = pixels.clip(0, 255) / 255, 1 + tile["tone"]
+            pixels = 255 * slope * light / (slope * light + 1 - light)
         starts = np.array([pixel.noise_start(tile["noise_seed"], row) for row in y[:, 0]])
         at = (starts[:, None] + x)[..., None] + NOISE_CHANNEL_GAP * np.arange(3)
         pixels += tile["noise"] * noise_table()[at]
-        pixels[(u < 0) | (u >= width * ONE) | (v < 0) | (v >= height * ONE)] = PAD
+        pixels[~on_source] = PAD
         out[tile["image"], y, x] = pixels
     return out.clip(0, 255)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.kernels.checks import CHECKS, check_render, on_cpu, on_cuda
+from tests.kernels.checks import CHECKS, check_camera, check_render, on_cpu, on_cuda
 from tests.loader.devices import needs_gpu
 from wheatedge.kernels.records import MASK, TILE
 
@@ -19,9 +19,10 @@ def test_kernels_follow_the_equations(run, check):
     check(run, 150)
 
 
+@pytest.mark.parametrize("check", [check_render, check_camera])
 @pytest.mark.parametrize("run", PROCESSORS)
-def test_fused_rendering_matches_the_steps_one_by_one(run):
-    check_render(run, 40, seeds=20)
+def test_fused_rendering_matches_the_steps_one_by_one(run, check):
+    check(run, 40, seeds=20)
 
 
 def test_cuda_source_follows_the_equations_in_the_simulator():
@@ -47,6 +48,7 @@ ARGUMENTS = {
     "paint": (_array("u1", 3), _array(MASK), _array("i4")),
     "shrink": (_array("u1", 3), 1, _array("i4", 2), 1),
 }
+ARGUMENTS["camera"] = ARGUMENTS["render"]
 
 
 @pytest.mark.parametrize("capability", [(8, 7), (9, 0)], ids=["orin", "h100"])

@@ -61,11 +61,30 @@ def _draw_centre(rng: Any, side: float, reach: float, spread: float, shift: bool
 
 
 @compiled
+def draw_zoom(
+    rng: Any, recipe: Any, view: tuple[float, float], tile: Rectangle, is_empty: bool
+) -> float:
+    """`view` is the source's size at zoom 1."""
+    if recipe.p_wide_rescale and is_empty:
+        # Shrunk into a corner of the tile, it would teach only that padding is empty.
+        filling = max(tile[2] - tile[0], tile[3] - tile[1]) / max(view)
+        least, most = recipe.wide_rescale
+        return log_between(rng, (min(max(least, filling), most), most))
+    if recipe.p_wide_rescale and chance(rng, recipe.p_wide_rescale):
+        return log_between(rng, recipe.wide_rescale)
+    return log_between(rng, recipe.rescale) if chance(rng, recipe.p_rescale) else 1.0
+
+
+@compiled
 def draw_placement(
-    rng: Any, recipe: Any, source: tuple[float, float], view: tuple[float, float], tile: Rectangle
-) -> tuple[Affine, float]:
-    """The map from source to output, and its zoom. `view` is the source's size at zoom 1."""
-    zoom = log_between(rng, recipe.rescale) if chance(rng, recipe.p_rescale) else 1.0
+    rng: Any,
+    recipe: Any,
+    source: tuple[float, float],
+    view: tuple[float, float],
+    zoom: float,
+    tile: Rectangle,
+) -> Affine:
+    """The map from source to output. `view` is the source's size at zoom 1."""
     angle = math.radians(either_way(rng, recipe.rotation)) if chance(rng, recipe.p_rotate) else 0.0
     cos, sin = math.cos(angle), math.sin(angle)
     if chance(rng, recipe.p_quarter_turn):
@@ -89,4 +108,4 @@ def draw_placement(
     x0 = (tile[0] + tile[2]) / 2 - xx * x - xy * y
     y0 = (tile[1] + tile[3]) / 2 - yx * x - yy * y
     scale_x, scale_y = view[0] / source[0], view[1] / source[1]
-    return (xx * scale_x, xy * scale_y, x0, yx * scale_x, yy * scale_y, y0), zoom
+    return (xx * scale_x, xy * scale_y, x0, yx * scale_x, yy * scale_y, y0)

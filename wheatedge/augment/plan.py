@@ -8,6 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from wheatedge.augment import draws, geometry
+from wheatedge.augment.camera import draw_blur, draw_response
 from wheatedge.augment.draws import compiled
 from wheatedge.augment.geometry import Affine, Rectangle, area, intersect
 from wheatedge.augment.levels import Levels, octave_for, scaled_sizes
@@ -23,7 +24,7 @@ WINDOW = 32
 
 # Each kind of decision has its own stream, so that recipes which differ in one kind (a study's
 # masking arms, say) agree on all the others.
-_MOSAIC, _LOOK, _ERASE, _PLACEMENT, _MASKS, _STREAMS = 0, 1, 2, 4, 8, 16
+_MOSAIC, _LOOK, _ERASE, _PLACEMENT, _MASKS, _CAMERA, _STREAMS = 0, 1, 2, 4, 8, 12, 16
 
 
 class Plan(NamedTuple):
@@ -177,13 +178,18 @@ def _plan(  # type: ignore[no-untyped-def]
             draws.reseed(rng, key, stream + _PLACEMENT + corner)
             source = float(sizes[sample, 0]), float(sizes[sample, 1])
             view = float(views[sample, 0]), float(views[sample, 1])
-            placement, zoom = geometry.draw_placement(rng, recipe, source, view, window)
-            column = min(max(finest - octave_for(zoom * level_zoom), 0), levels.shape[1] - 1)
+            own_boxes = source_boxes[box_starts[sample] : box_starts[sample + 1]]
+            zoom = geometry.draw_zoom(rng, recipe, view, window, len(own_boxes) == 0)
+            placement = geometry.draw_placement(rng, recipe, source, view, zoom, window)
+
+            draws.reseed(rng, key, stream + _CAMERA + corner)
+            draw_response(rng, recipe, tile)
+            detail = zoom * level_zoom / draw_blur(rng, recipe, zoom, tile)
+            column = min(max(finest - octave_for(detail), 0), levels.shape[1] - 1)
             _aim(tile, levels[sample, column], placement, source)
 
             draws.reseed(rng, key, stream + _MASKS + corner)
             frame = (0.0, 0.0, source[0], source[1])
-            own_boxes = source_boxes[box_starts[sample] : box_starts[sample + 1]]
             tile.first_mask = tile.end_mask = mask_count
             for index in range(draw_masks(rng, recipe, own_boxes, frame, found)):
                 r = geometry.box_at(found, index)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wheatedge.errors import WheatedgeError
+from wheatedge.kernels.records import MAX_BLUR_REACH
 from wheatedge.options import Options, as_changes, one_of, tomllib, within
 
 MASKINGS = ("none", "bboxcut", "cutout", "region-erase")
@@ -42,6 +43,9 @@ class Recipe(Options):
     p_rescale: float = within(0.0)
     rescale: tuple[float, float] = within((0.67, 1.5), 1 / 16, 16)
     """Drawn log-uniformly."""
+    p_wide_rescale: float = within(0.0)
+    wide_rescale: tuple[float, float] = within((0.2, 4.8), 1 / 16, 16)
+    """Drawn in place of `rescale`: always for a photo without boxes, whose scale is unknown."""
     shift: bool = one_of(False, (False, True))
     """Place an image that is smaller than the output at random, not at the top left."""
     min_visible: float = within(0.3)
@@ -67,6 +71,38 @@ class Recipe(Options):
     p_erase: float = within(0.0)
     erase_area: tuple[float, float] = within((0.005, 0.04))
     """As a share of the output."""
+
+    # Each tile of a mosaic has a camera of its own.
+    p_tone: float = within(0.0)
+    tone: tuple[float, float] = within((0.4, 4.0), 1 / 16, 16)
+    """The tone curve's slope at black, drawn log-uniformly. Above 1 it lifts the shadows."""
+    white_balance: float = within(0.15)
+    """With a tone curve, each channel's gain and slope change by up to this share."""
+    p_grey: float = within(0.0)
+    p_dim: float = within(0.0)
+    dim: tuple[float, float] = within((0.08, 0.6), 0.01, 1)
+    """The share of the light that is left, drawn log-uniformly."""
+    # A tile gets at most one of the next three. Their sizes are output pixels, and shrink with it.
+    p_defocus: float = within(0.0)
+    defocus: tuple[float, float] = within((0.7, 3.8), 0.5, MAX_BLUR_REACH / 2)
+    """The blur's standard deviation."""
+    p_motion: float = within(0.0)
+    motion: tuple[float, float] = within((3.0, 15.0), 2, 2 * MAX_BLUR_REACH)
+    """The streak's length."""
+    p_sharpen: float = within(0.0)
+    sharpen: tuple[float, float] = within((0.3, 1.5), 0, 4)
+    """The amount of an unsharp mask."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.p_defocus + self.p_motion + self.p_sharpen > 1 + 1e-9:
+            raise WheatedgeError("p_defocus, p_motion and p_sharpen must add up to at most 1.")
+
+    def zooms(self) -> tuple[float, float]:
+        """The least and the most that it rescales an image by."""
+        drawn = [1.0, *self.rescale * bool(self.p_rescale)]
+        drawn += self.wide_rescale * bool(self.p_wide_rescale)
+        return min(drawn), max(drawn)
 
 
 _WH_DETR = Recipe(
@@ -101,6 +137,28 @@ RECIPES = {
         p_colour=1.0,
     ),
 }
+# For a model that must work at other sites, with other cameras and from other heights.
+RECIPES["field"] = RECIPES["quick"].changed(
+    p_mosaic=0.5,
+    p_rotate=0.15,
+    rescale=(0.6, 1.5),
+    p_wide_rescale=0.15,
+    hue=25.0,
+    saturation=0.6,
+    value=0.35,
+    contrast=0.3,
+    p_shadow=0.3,
+    shadow=(0.3, 0.85),
+    p_highlight=0.2,
+    highlight=(0.3, 1.5),
+    p_noise=0.2,
+    p_tone=0.6,
+    p_grey=0.08,
+    p_dim=0.1,
+    p_defocus=0.17,
+    p_motion=0.1,
+    p_sharpen=0.15,
+)
 
 
 def resolve_recipe(recipe: str | Path | Recipe, overrides: Sequence[str] = ()) -> Recipe:

@@ -69,7 +69,8 @@ class GpuBackend:
         batch = assemble(pixels, plan)
         with launching(self.device) as stream:
             tiles, masks = upload(plan.tiles, self.device), upload(plan.masks, self.device)
-            gpu.render(view(words), tiles, masks, view(self._noise), view(pixels), stream)
+            camera = bool(plan.tiles["camera"].any())
+            gpu.render(view(words), tiles, masks, view(self._noise), view(pixels), stream, camera)
         self._wait()
         return batch
 

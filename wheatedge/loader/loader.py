@@ -180,8 +180,7 @@ class Loader:
 
     def _refresh(self) -> None:
         """Start a new cache if a file has changed, or the recipe needs levels that it lacks."""
-        rescale = (1.0, *self.recipe.rescale) if self.recipe.p_rescale else (1.0,)
-        zooms = self._level_zoom() * min(rescale), self._level_zoom() * max(rescale)
+        zooms = [self._level_zoom() * zoom for zoom in self.recipe.zooms()]
         files = fingerprint(self._paths)
         if files != self._files:
             sizes = [image_size(path) for path in self._paths]
