@@ -15,11 +15,11 @@ from torchvision.ops import FeaturePyramidNetwork, box_iou
 from wheatedge.data.synthetic import draw_field
 from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import PRESETS
-from wheatedge.model.backbone import Backbone
+from wheatedge.model.backbones.narrowing import narrow
+from wheatedge.model.backbones.staged import StagedBackbone
 from wheatedge.model.blocks import ConvNorm, GSConv
 from wheatedge.model.boxes import to_xyxy
 from wheatedge.model.late_values import LateValues
-from wheatedge.model.narrowing import narrow
 from wheatedge.model.neck import FPN, BiFPN, GSBiFPN
 from wheatedge.model.network import WHDETR
 from wheatedge.model.rivalry import rival_overlaps
@@ -115,7 +115,7 @@ def test_exactly_one_of_two_identical_queries_yields():
 
 
 def pretrained_backbone(hidden_share, examples):
-    backbone = Backbone(replace(PRESETS["wh-detr-n"], hidden_share=hidden_share)).eval()
+    backbone = StagedBackbone(replace(PRESETS["wh-detr-n"], hidden_share=hidden_share)).eval()
     try:
         backbone.load_pretrained(examples)
     except WheatedgeError:

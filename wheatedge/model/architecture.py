@@ -1,6 +1,9 @@
 """WH-DETR's variants, as plain data."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import Any
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.options import Options, one_of, whole, within
@@ -9,6 +12,7 @@ SIZE_MULTIPLE = 32
 MIN_SIZE, MAX_SIZE = 128, 4096
 MAX_QUERIES = 3840  # TensorRT's limit on TopK.
 _FLAG = (False, True)
+_STAGED = ("mobilenetv4_conv", "hgnetv2")
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Architecture(Options):
     """The defaults are the paper's model. A file that lacks a field means its default."""
 
     backbone: str = "hgnetv2_b4.ssld_stage2_ft_in1k"
-    """A timm MobileNetV4 or HGNetv2, with the tag of its pretrained weights."""
+    """A timm network with feature maps, or a plain ViT, with the tag of its pretrained weights."""
     width: int = whole(256, 8, 1024)
     heads: int = whole(8, 1, 32)
     feedforward_width: int = whole(1024, 16, 8192)
@@ -44,17 +48,35 @@ class Architecture(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not str(self.backbone).startswith(("mobilenetv4_conv", "hgnetv2")):
-            raise WheatedgeError("backbone must be one of timm's mobilenetv4_conv or hgnetv2.")
+        if not isinstance(self.backbone, str):
+            raise WheatedgeError(f"backbone must be a timm model's name, not {self.backbone!r}.")
+        if not self.has_staged_backbone and (self.backbone_blocks or self.has_gsconv("backbone")):
+            raise WheatedgeError(
+                "Only a MobileNetV4 or an HGNetv2 takes backbone_blocks or gsconv=everywhere."
+            )
         if self.width % (4 * self.heads):
             raise WheatedgeError("width must be a multiple of four times heads.")
-        if self.hidden_share < 1 and self.backbone.startswith("hgnet"):
-            raise WheatedgeError("Only a MobileNet can be narrowed by hidden_share.")
+        if self.hidden_share < 1 and not self.backbone.startswith("mobilenetv4_conv"):
+            raise WheatedgeError("Only a MobileNetV4 can be narrowed by hidden_share.")
         if (blocks := self.backbone_blocks) is not None:
             is_four = isinstance(blocks, list | tuple) and len(blocks) == 4
             if not is_four or not all(isinstance(count, int) and count > 0 for count in blocks):
                 raise WheatedgeError("backbone_blocks must be four whole numbers above 0.")
             object.__setattr__(self, "backbone_blocks", tuple(blocks))  # JSON gives a list.
+
+    def changed(self, **changes: Any) -> Architecture:
+        """A preset's cuts do not carry over to a backbone that cannot be cut."""
+        if not str(changes.get("backbone", self.backbone)).startswith(_STAGED):
+            changes = {"backbone_blocks": None, "hidden_share": 1.0} | changes
+        return super().changed(**changes)
+
+    @property
+    def has_staged_backbone(self) -> bool:
+        return self.backbone.startswith(_STAGED)
+
+    @property
+    def has_vit_backbone(self) -> bool:
+        return self.backbone.startswith(("vit_", "deit_", "deit3_"))
 
     def has_gsconv(self, part: str) -> bool:
         return self.gsconv in (part, "everywhere")
@@ -78,7 +100,7 @@ PRESETS = {
         hidden_share=0.5,
     ),
     "wh-detr-s": Architecture(
-        backbone="mobilenetv4_conv_medium.e500_r256_in1k",
+        backbone="vit_small_patch14_dinov2.lvd142m",
         width=128,
         heads=4,
         feedforward_width=512,

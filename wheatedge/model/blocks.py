@@ -39,7 +39,10 @@ class GSConv(nn.Module):
         dense = self.dense(features)
         if not self.shuffles:
             return torch.cat([dense, self.depthwise(dense)], 1)
-        shuffled = torch.stack([dense, self.depthwise(dense)], 2).flatten(1, 2)
+        halves = dense, self.depthwise(dense)
+        if self.training:  # The same values, with gradients that stay channels-last.
+            return torch.stack([h.movedim(1, -1) for h in halves], -1).flatten(3).movedim(-1, 1)
+        shuffled = torch.stack(halves, 2).flatten(1, 2)
         return shuffled.contiguous(memory_format=torch.channels_last)
 
 
@@ -78,7 +81,11 @@ class SelfAttention(nn.Module):
         """`tokens` and `positions` are (batch, n, width); `allowed` is a boolean (n, n)."""
         parts = (*self.query_key(tokens + positions).chunk(2, -1), self.value(tokens))
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        attended = functional.scaled_dot_product_attention(query, key, value, allowed)
+        # On a CPU, attention is slower in bfloat16 than in float32.
+        with torch.autocast("cpu", enabled=False):
+            if query.is_cpu:
+                query, key, value = query.float(), key.float(), value.float()
+            attended = functional.scaled_dot_product_attention(query, key, value, allowed)
         return self.norm(tokens + self.output(attended.transpose(1, 2).flatten(2)))
 
 

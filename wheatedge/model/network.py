@@ -5,9 +5,10 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from wheatedge.model.architecture import Architecture
-from wheatedge.model.backbone import Backbone
+from wheatedge.model.backbones import make_backbone
 from wheatedge.model.blocks import ConvNorm, GSConv
 from wheatedge.model.decoder import Decoder, NoisedQueries
+from wheatedge.model.depthwise import adopt_depthwise
 from wheatedge.model.neck import Neck
 from wheatedge.model.selection import Guesses, PeakSelector, Selection, TokenSelector
 
@@ -34,7 +35,7 @@ class WHDETR(nn.Module):
         super().__init__()
         self.architecture = architecture
         width = architecture.width
-        self.backbone = Backbone(architecture)
+        self.backbone = make_backbone(architecture)
         self.neck = Neck(architecture, self.backbone.channels)
         self.projections = nn.ModuleList(
             _projection(architecture) for _ in range(architecture.levels)
@@ -45,6 +46,7 @@ class WHDETR(nn.Module):
             else TokenSelector(width, classes)
         )
         self.decoder = Decoder(architecture, classes)
+        adopt_depthwise(self)
 
     def class_weights(self) -> list[str]:
         """The names of the weights that have one row for each class."""

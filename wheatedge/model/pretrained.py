@@ -1,7 +1,9 @@
 """Fetching the weights that others have trained."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import timm
 from torch import nn
@@ -20,6 +22,8 @@ def fetching(what: str, otherwise: str) -> Iterator[None]:
         ) from error
 
 
-def imagenet_classifier(name: str) -> nn.Module:
+def pretrained(name: str, **options: Any) -> nn.Module:
+    # timm warns of the classifier's weights, which a backbone has no use for.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     with fetching(f"pretrained weights of {name}", "--weights random"):
-        return timm.create_model(name, pretrained=True)
+        return timm.create_model(name, pretrained=True, **options)

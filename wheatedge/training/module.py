@@ -13,6 +13,7 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.loader.batch import Batch
 from wheatedge.loader.loader import Loader
 from wheatedge.model.architecture import SIZE_MULTIPLE, Architecture
+from wheatedge.model.backbones.vit import ViTBackbone
 from wheatedge.model.build import Network
 from wheatedge.model.network import WHDETR
 from wheatedge.model.selection import P3_STRIDE
@@ -44,6 +45,8 @@ class Learner(lightning.LightningModule):
         self._replayed: ReplayedSteps | None = None
         if isinstance(model, WHDETR):
             model.decoder.noised_labels.requires_grad_(job.settings.denoising > 0)
+        if isinstance(model.backbone, ViTBackbone) and job.weights != "random":
+            model.backbone.freeze_first_third()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused step unscales float16 gradients itself, too late for clipping.
@@ -105,7 +108,7 @@ class Learner(lightning.LightningModule):
             return {"loss": loss, "parts": loss.detach()[None]}
 
         targets = Targets.pad(batch.boxes_xyxy, batch.labels, self.device)
-        queries = self._queries(model.architecture, math.prod(images.shape[2:]))
+        queries = self._queries(model.architecture, math.prod(images.shape[2:]), targets)
         if self._replayed is not None:
             loss, parts = self._replayed(images, targets, queries)
             return {"loss": loss, "parts": parts}
@@ -115,12 +118,15 @@ class Learner(lightning.LightningModule):
         parts = step_losses(model, images, targets, queries, settings, noised)
         return {"loss": parts.sum(), "parts": parts.detach()}
 
-    def _queries(self, architecture: Architecture, pixels: int) -> int:
+    def _queries(self, architecture: Architecture, pixels: int, targets: Targets) -> int:
         """Peaks are well spread, so a crop needs few more of them than it has boxes."""
         most = architecture.queries
         if architecture.selection == "tokens":
             return most
-        wanted = math.ceil(_QUERIES_TO_A_BOX * self._density * pixels)
+        # A shrunk photo holds far more boxes than the set's density suggests.
+        wanted = math.ceil(
+            max(_QUERIES_TO_A_BOX * self._density * pixels, 1.2 * max(targets.counts))
+        )
         return min(most, max(_FEWEST_QUERIES, wanted))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:

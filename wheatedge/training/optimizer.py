@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from wheatedge.model.backbones.vit import ViTBackbone
 from wheatedge.model.build import Network
 from wheatedge.training.recording import Replayed
 from wheatedge.training.settings import Settings
@@ -88,12 +89,16 @@ def _is_tall(weight: Tensor) -> bool:
 
 def make_optimizer(model: Network, settings: Settings, fused: bool, cuda_graphs: bool) -> MuonAdam:
     """Each group keeps its `peak_lr`, which the schedule scales."""
-    groups, backbone = defaultdict(list), set(model.backbone.parameters())
+    # Muon would double a transformer's step, and the small network beside it needs the full rate.
+    is_vit = isinstance(model.backbone, ViTBackbone)
+    backbone = set((model.backbone.transformer if is_vit else model.backbone).parameters())
+    groups = defaultdict(list)
     for weight in model.parameters():
         if weight.requires_grad:
             is_matrix = min(len(weight), weight.numel() // len(weight)) >= _MIN_MATRIX_SIDE
             is_depthwise = weight.dim() == 4 and weight.shape[1] == 1
             muon = settings.optimizer == "muon" and is_matrix and not is_depthwise
+            muon = muon and not (is_vit and weight in backbone)
             groups[weight in backbone, weight.dim() > 1, muon].append(weight)
     return MuonAdam(
         [

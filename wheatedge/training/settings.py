@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.model.architecture import SIZE_MULTIPLE, check_size
+from wheatedge.model.architecture import SIZE_MULTIPLE, Architecture, check_size
 from wheatedge.options import Options, one_of, whole, within
 
 
@@ -109,6 +109,10 @@ def suited_to(architecture: dict[str, Any], pretrained: bool, gpu: bool) -> dict
             "backbone_rate": 0.1 if pretrained else 1.0,
             "batch_size": 8 if gpu else 2,
         }
+    if "backbone" in architecture and Architecture(**architecture).has_vit_backbone:
+        # Sides that are whole numbers of its windows, which leave nothing to pad.
+        changes |= {"size": 768} | ({} if gpu else {"crop": (0.5, 0.5), "batch_size": 4})
+        changes |= {"backbone_rate": 0.04} if pretrained else {}
     if architecture.get("selection") == "tokens":
         changes |= {"score_loss": "varifocal", "denoising": 100}
     if "baseline" in architecture:

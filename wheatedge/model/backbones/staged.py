@@ -1,4 +1,4 @@
-"""A timm classifier, cut down to its feature stages."""
+"""A MobileNetV4 or HGNetv2, whose stages can be shortened, narrowed or given GSConvs."""
 
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -7,25 +7,20 @@ import timm
 import torch
 from torch import Tensor, nn
 
-from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import Architecture
+from wheatedge.model.backbones.narrowing import narrow
 from wheatedge.model.blocks import GSConv
-from wheatedge.model.narrowing import narrow
-from wheatedge.model.pretrained import imagenet_classifier
+from wheatedge.model.pretrained import pretrained
 
 _Layer = TypeVar("_Layer")
 
 
-class Backbone(nn.Module):
-    """Maps RGB pixels of 0 to 255 (batch, 3, height, width) to C3, C4 and C5."""
-
+class StagedBackbone(nn.Module):
     gain: Tensor | None
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self._architecture = architecture
-        if not timm.is_model(architecture.backbone):
-            raise WheatedgeError(f"timm has no backbone {architecture.backbone}.")
         self._adopt(timm.create_model(architecture.backbone), examples=None)
         with torch.no_grad():
             self.channels = [level.shape[1] for level in self.eval()(torch.zeros(1, 3, 64, 64))]
@@ -33,7 +28,7 @@ class Backbone(nn.Module):
 
     def load_pretrained(self, examples: Tensor) -> None:
         """Take ImageNet's weights. A narrowed backbone keeps what matters on `examples`' pixels."""
-        self._adopt(imagenet_classifier(self._architecture.backbone), examples)
+        self._adopt(pretrained(self._architecture.backbone), examples)
         self.train(self.training)
 
     def _adopt(self, classifier: Any, examples: Tensor | None) -> None:
@@ -45,7 +40,7 @@ class Backbone(nn.Module):
             stem = nn.Sequential(classifier.conv_stem, classifier.bn1)
             stages = list(classifier.blocks[:4])
         if architecture.backbone_blocks:
-            stages = [s[:n] for s, n in zip(stages, architecture.backbone_blocks, strict=True)]
+            stages = list(map(_shortened, stages, architecture.backbone_blocks))
         self.stages = nn.Sequential(stem, *stages)
 
         mean, std = (torch.tensor(classifier.pretrained_cfg[key]) for key in ("mean", "std"))
@@ -74,6 +69,13 @@ class Backbone(nn.Module):
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features[-3:]
+
+
+def _shortened(stage: Any, blocks: int) -> nn.Module:
+    if isinstance(stage, nn.Sequential):
+        return stage[:blocks]
+    stage.blocks = stage.blocks[:blocks]
+    return stage
 
 
 def _to_gsconv(stages: nn.Module) -> None:

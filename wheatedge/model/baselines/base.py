@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from wheatedge.model.pretrained import fetching, imagenet_classifier
+from wheatedge.model.pretrained import fetching, pretrained
 
 MOST_DETECTIONS = 300
 
@@ -57,7 +57,7 @@ class Baseline(nn.Module, ABC):
         self.network.load_state_dict(fitting, strict=False)
 
     def load_imagenet(self) -> None:
-        self.take_backbone(imagenet_classifier(self.imagenet_backbone))
+        self.take_backbone(pretrained(self.imagenet_backbone))
 
     def take_backbone(self, classifier: nn.Module) -> None:
         """Each library names a ResNet's layers in its own way, but runs them in the same order."""
