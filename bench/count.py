@@ -32,8 +32,9 @@ _PEER_FORMAT = {".onnx": "onnx", ".engine": "engine"}
 
 
 @dataclass(frozen=True)
-class Lap:
+class CountingResult:
     name: str
+    device: str
     threshold: float
     photos_per_second: float
     passes_per_photo: float
@@ -48,23 +49,24 @@ class Lap:
     def of(
         cls,
         name: str,
+        device: str,
         threshold: float,
         counts: Sequence[int],
         photos: Sequence[Sample],
         seconds: float,
         network_seconds: float,
         passes: int,
-    ) -> "Lap":
+    ) -> "CountingResult":
         true = np.array([len(photo.labels) for photo in photos])
         error = float(np.abs(counts - true).mean())
         relative = error / float(true.mean()) if true.any() else None
         rate, outside = len(photos) / seconds, 1 - network_seconds / seconds
-        return cls(name, threshold, rate, passes / len(photos), outside, error, relative)
+        return cls(name, device, threshold, rate, passes / len(photos), outside, error, relative)
 
 
 def race(
     model: Path, dataset: Dataset, split: str, photos: int, grid: tuple[int, int], peer: Path | None
-) -> list[Lap]:
+) -> list[CountingResult]:
     """Each side counts the same JPEG files, stitched from `split`, after one photo's warm-up."""
     if peer and not peer.is_file():
         raise WheatedgeError(f"There are no weights at {peer}.")
@@ -79,13 +81,17 @@ def race(
             find_photos([scratch / "photos"]).photos, detector, scratch / "out"
         ).counts
         timing = perf_counter() - start, _covered_seconds(stopwatch.spans), len(stopwatch.spans)
-        ours = Lap.of("wheatedge", detector.threshold, [*counts.values()], made, *timing)
+        ours = CountingResult.of(
+            "wheatedge", detector.device, detector.threshold, [*counts.values()], made, *timing
+        )
         bare = ours.photos_per_second * ours.passes_per_photo / _bare_passes_per_second(stopwatch)
-        laps = [replace(ours, share_beyond_bare_network=1 - bare)]
+        results = [replace(ours, share_beyond_bare_network=1 - bare)]
         if peer:
             from wheatedge.bench.count_peer import SahiCounter
 
-            sahi = SahiCounter(peer, detector.info, _PEER_FORMAT.get(model.suffix), scratch)
+            sahi = SahiCounter(
+                peer, detector.info, _PEER_FORMAT.get(model.suffix), detector.device, scratch
+            )
             val = dataset.split("val").samples
             val_photos = math.ceil(min(len(val), _IMAGES_FOR_THRESHOLD) / math.prod(grid))
             threshold = sahi.choose_threshold(
@@ -95,8 +101,12 @@ def race(
             start = perf_counter()
             peer_counts = [len(sahi(photo.path)) for photo in made]
             timing = perf_counter() - start, sahi.network_seconds, sahi.passes
-            laps.append(Lap.of(f"SAHI with {peer.stem}", threshold, peer_counts, made, *timing))
-        return laps
+            results.append(
+                CountingResult.of(
+                    f"SAHI with {peer.stem}", detector.device, threshold, peer_counts, made, *timing
+                )
+            )
+        return results
 
 
 def _bare_passes_per_second(runtime: Runtime) -> float:

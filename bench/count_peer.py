@@ -21,11 +21,10 @@ _LEAST_THRESHOLD = 0.1
 
 class SahiCounter:
     def __init__(
-        self, weights: Path, info: ModelInfo, export_as: str | None, scratch: Path
+        self, weights: Path, info: ModelInfo, export_as: str | None, device: str, scratch: Path
     ) -> None:
         """`export_as` is an Ultralytics format, so that both sides can use the same runtime."""
         keep_peers_offline()
-        import torch
         from sahi import AutoDetectionModel
         from ultralytics import YOLO
 
@@ -39,7 +38,7 @@ class SahiCounter:
                 model_path=path,
                 image_size=info.input_size,
                 confidence_threshold=_LEAST_THRESHOLD,
-                device="cuda:0" if torch.cuda.is_available() else "cpu",
+                device="cpu" if device == "cpu" else "cuda:0",
                 task="detect",
             )
         except TypeError as error:

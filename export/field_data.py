@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wheatedge.data.dataset import Dataset, spread
-from wheatedge.data.folders import walk
-from wheatedge.data.images import IMAGE_SUFFIXES
+from wheatedge.data.folders import photos_under, walk
 from wheatedge.data.load import load_dataset
 from wheatedge.export.runtime.base import RawOutputs, Runtime
 from wheatedge.export.runtime.probe import draw_tile, repeated
@@ -33,9 +32,10 @@ class FieldData:
     @classmethod
     def load(cls, path: Path, say: Callable[[str], object]) -> FieldData:
         """From a labelled set in any format, or from a folder that holds photos alone."""
-        files = sorted(walk(path)) if path.is_dir() else []
-        photos = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
-        if photos and not any(file.suffix.lower() in _LABEL_SUFFIXES for file in files):
+        has_labels = not path.is_dir() or any(
+            f.suffix.lower() in _LABEL_SUFFIXES for f in walk(path)
+        )
+        if not has_labels and (photos := photos_under([path]).files):
             return cls(spread(photos, CALIBRATION_IMAGES), None)
         dataset = load_dataset(path)
         for note in dataset.notes:

@@ -15,6 +15,7 @@ _MODULE_OF = {
     "Recipe": "augment.recipe",
     "WheatedgeError": "errors",
     "bboxcut": "augment.bboxcut",
+    "count": "field.count",
     "evaluate": "evaluation.evaluate",
     "load_dataset": "data.load",
     "run_study": "studies.run",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from wheatedge.detections import Detections as Detections
     from wheatedge.errors import WheatedgeError as WheatedgeError
     from wheatedge.evaluation.evaluate import evaluate as evaluate
+    from wheatedge.field.count import count as count
     from wheatedge.inference.detector import Detector as Detector
     from wheatedge.loader.batch import Batch as Batch
     from wheatedge.loader.loader import Loader as Loader

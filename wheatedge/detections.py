@@ -54,4 +54,4 @@ class Detections:
 
     def draw(self, image: AnyImage) -> Image.Image:
         """An upright copy of the image that these were found in, with the boxes on it."""
-        return Image.fromarray(draw_boxes(as_pixels(image)[0], self.boxes_xyxy))
+        return Image.fromarray(draw_boxes(as_pixels(image).rgb, self.boxes_xyxy))

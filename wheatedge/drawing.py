@@ -7,7 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
+from wheatedge.data.folders import DRAWN_MARK
 from wheatedge.files import replacing
 
 if TYPE_CHECKING:
@@ -33,8 +35,14 @@ def draw_boxes(
 
 def save_figure(figure: "Figure | np.ndarray", path: Path) -> None:
     """Write a plot or an RGB image, whole or not at all, in the format that the suffix names."""
+    # The mark keeps a later count from taking the picture for a photo.
+    tags = PngInfo()
+    tags.add_text("Software", DRAWN_MARK)
+    options = {"quality": 90, "comment": DRAWN_MARK, "pnginfo": tags}
     with replacing(path) as temporary:
         if isinstance(figure, np.ndarray):
-            Image.fromarray(figure).save(temporary, quality=90)
-        else:
+            Image.fromarray(figure).save(temporary, None, **options)
+        elif path.suffix.lower() in (".svg", ".pdf"):
             figure.savefig(temporary)
+        else:
+            figure.savefig(temporary, pil_kwargs=options)

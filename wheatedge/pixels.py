@@ -1,4 +1,4 @@
-"""An image from a caller, in whichever form, as an upright RGB array."""
+"""An image from a caller, in whichever form, as upright RGB pixels."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from wheatedge.data.images import read_image
+from wheatedge.data.images import Pixels, read_pixels
 from wheatedge.errors import WheatedgeError
 
 if TYPE_CHECKING:
@@ -18,10 +18,9 @@ if TYPE_CHECKING:
 AnyImage: TypeAlias = "str | os.PathLike[str] | np.ndarray | Image.Image | Tensor"
 
 
-def as_pixels(image: AnyImage) -> tuple[NDArray[np.uint8], NDArray[np.bool_] | None]:
-    """The pixels (height, width, 3), and which of them are valid if any may not be."""
+def as_pixels(image: AnyImage) -> Pixels:
     if isinstance(image, str | os.PathLike):
-        return read_image(Path(image)), None
+        return read_pixels(Path(image))
     valid = None
     if isinstance(image, Image.Image):
         image, valid = _from_pillow(image)
@@ -33,7 +32,7 @@ def as_pixels(image: AnyImage) -> tuple[NDArray[np.uint8], NDArray[np.bool_] | N
             "An image must be a path, a PIL image, a uint8 RGB array (height, width, 3) or an RGB "
             "tensor (3, height, width)."
         )
-    return np.asarray(image), valid
+    return Pixels(np.asarray(image), valid)
 
 
 def _from_pillow(image: Image.Image) -> tuple[np.ndarray, NDArray[np.bool_] | None]:

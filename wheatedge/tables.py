@@ -27,9 +27,7 @@ _MEANINGS = {
 class Table(Sequence[Row]):
     """A result that is also a list of rows, so that `pandas.DataFrame(result)` takes it."""
 
-    @property
-    def rows(self) -> list[Row]:
-        raise NotImplementedError
+    rows: list[Row]
 
     def __len__(self) -> int:
         return len(self.rows)

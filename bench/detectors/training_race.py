@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from rich.table import Table
 
 from wheatedge.bench.detectors import ours, yolo
 from wheatedge.bench.detectors.result import TrainingResult
@@ -21,6 +20,7 @@ from wheatedge.drawing import save_figure
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import write_text
 from wheatedge.system.machine import describe_machine, name_machine
+from wheatedge.tables import explained, format_table
 from wheatedge.training.machine import fastest_precision
 from wheatedge.training.settings import Settings
 
@@ -48,53 +48,47 @@ def race(
     if out.exists() and any(out.iterdir()):
         raise WheatedgeError(f"{out} is not empty: choose another --out.")
 
-    machine, standings = describe_machine(), []
+    machine, results = describe_machine(), []
     hardware = name_machine(machine, bool(machine["gpu"]))
-    result: dict[str, Any] = {"hardware": hardware, "size": size}
+    record: dict[str, Any] = {"hardware": hardware, "size": size}
     # Ultralytics has mixed precision on a GPU only.
-    result["our_precision"] = fastest_precision()
+    record["our_precision"] = fastest_precision()
     for name in dict.fromkeys(chosen or entries):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _print_to_stderr) as pool:
-            standings.append(pool.submit(entries[name], dataset, out / name, size=size).result())
+            results.append(pool.submit(entries[name], dataset, out / name, size=size).result())
         # After each entrant, since a race is long enough to be interrupted.
-        result["standings"] = [asdict(standing) for standing in standings]
-        write_text(out / "race.json", json.dumps(result, indent=2))
-        _plot(standings, hardware, out / "race.png")
-    return result
+        record["results"] = [asdict(result) for result in results]
+        write_text(out / "race.json", json.dumps(record, indent=2))
+        _plot(results, hardware, out / "race.png")
+    return record
 
 
 def _print_to_stderr() -> None:
     os.dup2(2, 1)  # Peers print, and standard output may be JSON.
 
 
-def table(result: dict[str, Any]) -> Table:
-    splits = list(result["standings"][0]["scores"])
-    titles = [f"{split} AP50 / ADA / count error" for split in splits]
-    rows = Table(
-        "model",
-        "start",
-        "minutes",
-        *titles,
-        caption="{hardware}; ours in {our_precision}".format(**result),
+def as_text(record: dict[str, Any]) -> str:
+    splits = list(record["results"][0]["scores"])
+    titles = ["model", "start", "minutes", *(f"{split} AP50 / ADA / MAE" for split in splits)]
+    scores = "{ap50:.3f} / {ada:.3f} / {count_mae:.2f}"
+    rows = (
+        [result["name"], result["start"], f"{result['minutes']:.1f}"]
+        + [scores.format(**result["scores"][split]) for split in splits]
+        for result in record["results"]
     )
-    for standing in result["standings"]:
-        cells = [
-            "{ap50:.3f} / {ada:.3f} / {count_mae:.2f}".format(**standing["scores"][split])
-            for split in splits
-        ]
-        rows.add_row(standing["name"], standing["start"], f"{standing['minutes']:.1f}", *cells)
-    return rows
+    caption = "On {hardware}; ours in {our_precision}.".format(**record)
+    return explained(f"{caption}\n{format_table(titles, rows)}")
 
 
-def _plot(standings: list[TrainingResult], hardware: str, path: Path) -> None:
+def _plot(results: list[TrainingResult], hardware: str, path: Path) -> None:
     figure = Figure((10, 4), layout="constrained")
     for axes, field in zip(figure.subplots(1, 2), ("ap50", "ada"), strict=True):
-        for standing in standings:
+        for result in results:
             axes.plot(
-                [point.minutes for point in standing.curve],
-                [getattr(point, field) for point in standing.curve],
+                [point.minutes for point in result.curve],
+                [getattr(point, field) for point in result.curve],
                 "o-",
-                label=f"{standing.name}, {standing.start}, {standing.minutes:.0f} min",
+                label=f"{result.name}, {result.start}, {result.minutes:.0f} min",
             )
         axes.set(ylabel=f"val {field.upper()}", xlabel=f"minutes on {hardware}", xlim=(0, None))
         axes.grid(alpha=0.3)

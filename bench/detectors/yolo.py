@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import huggingface_hub
 import torch
-import yaml
 
 from wheatedge.bench.detectors.result import CurvePoint, TrainingResult, score_held_out
-from wheatedge.bench.loader.job import stage
+from wheatedge.bench.loader.workload import stage
 from wheatedge.bench.peers import keep_peers_offline
 from wheatedge.data.dataset import Dataset
+from wheatedge.data.write_yolo import write_description
 from wheatedge.evaluation.scoring import evaluate_detector
 from wheatedge.export.runtime.onnx_runtime import open_session
 from wheatedge.export.runtime.yolo import YoloRuntime
@@ -121,11 +121,6 @@ def _stage(dataset: Dataset, folder: Path) -> Path:
     lossless = any(sample.path.suffix.lower() == ".png" for sample in dataset.samples)
     for split in ("train", "val"):
         stage(dataset.split(split), folder / split, "png" if lossless else "jpeg")
-    description = {
-        "path": str(folder.resolve()),
-        "train": "train/images",
-        "val": "val/images",
-        "names": dict(enumerate(dataset.class_names)),
-    }
-    (folder / "data.yaml").write_text(yaml.safe_dump(description), encoding="utf-8")
+    folders = {"path": str(folder.resolve()), "train": "train/images", "val": "val/images"}
+    write_description(folder / "data.yaml", dataset.class_names, "Copied for a race", **folders)
     return folder / "data.yaml"

@@ -11,13 +11,13 @@ from string import Template
 import numpy as np
 from matplotlib.figure import Figure
 
-from wheatedge.bench.latency.tables import Result, rows, variant
+from wheatedge.bench.latency.tables import LatencyResult, rows, variant
 
 _SERIES = {"p50_ms": "Network, ms", "watts": "Watts", "celsius": "°C", "gpu_mhz": "GPU MHz"}
 _STAGES = ("decode", "preprocess", "inference", "postprocess")
 
 
-def render(results: Sequence[Result]) -> str:
+def render(results: Sequence[LatencyResult]) -> str:
     heads = "".join(
         f"<th>{number}. {escape(r['model'])}<small>{escape(variant(r))}</small></th>"
         for number, r in enumerate(results, 1)
@@ -43,7 +43,7 @@ def render(results: Sequence[Result]) -> str:
     )
 
 
-def _bars(results: Sequence[Result], labels: list[str]) -> Figure:
+def _bars(results: Sequence[LatencyResult], labels: list[str]) -> Figure:
     has_photos = any("photo" in result for result in results)
     figure = Figure(figsize=(10, 1.3 + 0.55 * len(results)), layout="constrained")
     network, *rest = figure.subplots(1, 1 + has_photos, sharey=True, squeeze=False)[0]
@@ -70,7 +70,7 @@ def _bars(results: Sequence[Result], labels: list[str]) -> Figure:
     return figure
 
 
-def _timeline(results: Sequence[Result], labels: list[str]) -> Figure:
+def _timeline(results: Sequence[LatencyResult], labels: list[str]) -> Figure:
     points = [point for result in results for point in result["timeline"]]
     shown = {key: name for key, name in _SERIES.items() if any(key in point for point in points)}
     figure = Figure(figsize=(10, 1 + 1.8 * len(shown)), layout="constrained")

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from wheatedge.bench.latency.tables import Result, as_text
+from wheatedge.bench.latency.tables import LatencyResult, as_text
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import refuse_existing, write_text
 
@@ -21,7 +21,7 @@ def report_paths(out: Path, overwrite: bool) -> list[Path]:
     return paths
 
 
-def write_report(results: Sequence[Result], paths: Sequence[Path]) -> None:
+def write_report(results: Sequence[LatencyResult], paths: Sequence[Path]) -> None:
     # Imported only now: Matplotlib takes a second to load.
     from wheatedge.bench.latency.page import render
 
@@ -29,12 +29,12 @@ def write_report(results: Sequence[Result], paths: Sequence[Path]) -> None:
     write_text(paths[1], render(results))
 
 
-def as_json(results: Sequence[Result]) -> str:
+def as_json(results: Sequence[LatencyResult]) -> str:
     """One result is an object, and several are an array of them."""
     return json.dumps(results[0] if len(results) == 1 else results, indent=2)
 
 
-def read_results(path: Path) -> list[Result]:
+def read_results(path: Path) -> list[LatencyResult]:
     try:
         content = json.loads(path.read_bytes())
         results = content if isinstance(content, list) else [content]

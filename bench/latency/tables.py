@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-Result = dict[str, Any]
+from wheatedge.tables import explained, format_table
+
+LatencyResult = dict[str, Any]
 
 
-def _at(path: str, layout: str) -> Callable[[Result], str | None]:
-    def cell(result: Result) -> str | None:
+def _at(path: str, layout: str) -> Callable[[LatencyResult], str | None]:
+    def cell(result: LatencyResult) -> str | None:
         value: Any = result
         for key in path.split("."):
             value = value and value.get(key)
@@ -16,15 +18,15 @@ def _at(path: str, layout: str) -> Callable[[Result], str | None]:
     return cell
 
 
-def _spread(key: str) -> Callable[[Result], str | None]:
-    def cell(result: Result) -> str | None:
+def _spread(key: str) -> Callable[[LatencyResult], str | None]:
+    def cell(result: LatencyResult) -> str | None:
         times = result.get(key) if key else "inference" in result and result
         return " / ".join(f"{times[f'p{p}_ms']:.2f}" for p in (50, 95, 99)) if times else None
 
     return cell
 
 
-def _photo(result: Result) -> str | None:
+def _photo(result: LatencyResult) -> str | None:
     if not (photo := result.get("photo")):
         return None
     width, height = photo["size"]
@@ -32,7 +34,7 @@ def _photo(result: Result) -> str | None:
     return f"{'drawn ' * photo['drawn']}{width}x{height}, {passes}"
 
 
-_ROWS: dict[str, Callable[[Result], str | None]] = {
+_ROWS: dict[str, Callable[[LatencyResult], str | None]] = {
     "hardware": _at("hardware", ""),
     "device": _at("device", ""),
     "runtime": _at("library", ""),
@@ -57,13 +59,13 @@ _ROWS: dict[str, Callable[[Result], str | None]] = {
 }
 
 
-def variant(result: Result) -> str:
+def variant(result: LatencyResult) -> str:
     facts = [result["precision"], f"{result['size']:d} px", f"batch {result['batch']:d}"]
     facts.append("random weights" if result["trained"] is False else None)
     return ", ".join(filter(None, facts))
 
 
-def rows(results: Sequence[Result]) -> list[list[str]]:
+def rows(results: Sequence[LatencyResult]) -> list[list[str]]:
     """A column for each result. Rows that no result has a figure for are left out."""
     table = [[name, *map(cell, results)] for name, cell in _ROWS.items()]
     if len(results) > 1:
@@ -74,13 +76,12 @@ def rows(results: Sequence[Result]) -> list[list[str]]:
     return [[cell or "-" for cell in row] for row in table if any(row[1:])]
 
 
-def as_text(results: Sequence[Result]) -> str:
+def as_text(results: Sequence[LatencyResult]) -> str:
     """Three results abreast, which a terminal can hold."""
     table = [["", *(r["model"] for r in results)], ["", *map(variant, results)]]
     table += rows(results)
     blocks = []
     for first in range(1, len(results) + 1, 3):
-        part = [[row[0], *row[first : first + 3]] for row in table]
-        widths = [max(map(len, column)) for column in zip(*part, strict=True)]
-        blocks.append("\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in part))
-    return "\n\n".join(blocks)
+        titles, *part = ([row[0], *row[first : first + 3]] for row in table)
+        blocks.append(format_table(titles, part))
+    return explained("\n\n".join(blocks))

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from wheatedge.bench.loader import cpu_peers, gpu_peers
-from wheatedge.bench.loader.job import FULL, Job
+from wheatedge.bench.loader.workload import FULL, Workload
 from wheatedge.errors import WheatedgeError
 from wheatedge.loader.loader import Loader
 
@@ -15,7 +15,7 @@ OURS = "wheatedge"
 
 class Contender(NamedTuple):
     module: str
-    build: Callable[[Job], Iterable[Any]]
+    build: Callable[[Workload], Iterable[Any]]
     """Each pass over what this returns is an epoch."""
     lacks: str = ""
     uses_gpu: bool = False
@@ -24,17 +24,17 @@ class Contender(NamedTuple):
         return bool(find_spec(self.module.partition(".")[0]) and find_spec(self.module))
 
 
-def _ours(job: Job, path: str = "auto") -> Loader:
+def _ours(work: Workload, path: str = "auto") -> Loader:
     return Loader(
-        job.dataset,
+        work.dataset,
         None,
-        size=job.size,
-        batch_size=job.batch_size,
+        size=work.size,
+        batch_size=work.batch_size,
         recipe=FULL,
-        device="cuda" if job.gpu else "cpu",
-        cache="auto" if job.cached else "stream",
+        device="cuda" if work.gpu else "cpu",
+        cache="auto" if work.cached else "stream",
         path=path,
-        threads=job.cores,
+        threads=work.cores,
     )
 
 

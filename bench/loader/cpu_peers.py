@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wheatedge.bench.loader.job import FULL, FittedImages, Job
+from wheatedge.bench.loader.workload import FULL, FittedImages, Workload
 from wheatedge.kernels.records import PAD
 
 Augment = Callable[[np.ndarray, np.ndarray], tuple[Tensor, Tensor]]
@@ -32,37 +32,37 @@ def _collate(pairs: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     return torch.utils.data.default_collate(list(images)), padded
 
 
-def in_workers(job: Job, augment: Augment, pin_memory: bool = False) -> Iterable[Any]:
+def in_workers(work: Workload, augment: Augment, pin_memory: bool = False) -> Iterable[Any]:
     cv2.setNumThreads(0)
     return torch.utils.data.DataLoader(
-        _Augmented(FittedImages(job), augment),
-        job.batch_size,
+        _Augmented(FittedImages(work), augment),
+        work.batch_size,
         shuffle=True,
-        num_workers=job.cores,
+        num_workers=work.cores,
         collate_fn=_collate,
         pin_memory=pin_memory,
         persistent_workers=True,
-        prefetch_factor=max(2, 16 // job.batch_size),
+        prefetch_factor=max(2, 16 // work.batch_size),
         multiprocessing_context="fork",
     )
 
 
-def ultralytics(job: Job, mosaic: bool = True) -> Iterable[Any]:
+def ultralytics(work: Workload, mosaic: bool = True) -> Iterable[Any]:
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_dataloader, build_yolo_dataset
 
     options: Any = get_cfg()
-    options.imgsz, options.cache, options.mosaic = job.size, job.cached and "ram", float(mosaic)
+    options.imgsz, options.cache, options.mosaic = work.size, work.cached and "ram", float(mosaic)
     options.degrees, options.flipud, options.scale = FULL.rotation, 0.5, FULL.rescale[1] - 1
     options.augmentations = []  # It would add Albumentations' blurs, as that is installed.
-    names = dict(enumerate(job.dataset.class_names))
-    folder = str(job.dataset.samples[0].path.parent)
+    names = dict(enumerate(work.dataset.class_names))
+    folder = str(work.dataset.samples[0].path.parent)
     description = {"names": names, "nc": len(names), "channels": 3}
-    dataset = build_yolo_dataset(options, folder, job.batch_size, description)
-    return build_dataloader(dataset, job.batch_size, job.cores, pin_memory=False, device="cpu")
+    dataset = build_yolo_dataset(options, folder, work.batch_size, description)
+    return build_dataloader(dataset, work.batch_size, work.cores, pin_memory=False, device="cpu")
 
 
-def albumentations(job: Job) -> Iterable[Any]:
+def albumentations(work: Workload) -> Iterable[Any]:
     import albumentations as a
 
     mask_side = (0.01, FULL.alpha_w)
@@ -88,10 +88,10 @@ def albumentations(job: Job) -> Iterable[Any]:
         moved = np.asarray(result["bboxes"], np.float32).reshape(-1, 4)
         return torch.from_numpy(np.ascontiguousarray(result["image"])), torch.from_numpy(moved)
 
-    return in_workers(job, augment)
+    return in_workers(work, augment)
 
 
-def torchvision(job: Job) -> Iterable[Any]:
+def torchvision(work: Workload) -> Iterable[Any]:
     from torchvision import tv_tensors
     from torchvision.transforms import InterpolationMode, v2
 
@@ -112,8 +112,8 @@ def torchvision(job: Job) -> Iterable[Any]:
     def augment(image: np.ndarray, boxes: np.ndarray) -> tuple[Tensor, Tensor]:
         pixels, moved = pipeline(
             tv_tensors.Image(torch.from_numpy(image).permute(2, 0, 1)),
-            tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(job.size, job.size)),
+            tv_tensors.BoundingBoxes(boxes, format="XYXY", canvas_size=(work.size, work.size)),
         )
         return pixels.as_subclass(Tensor), moved.as_subclass(Tensor)
 
-    return in_workers(job, augment)
+    return in_workers(work, augment)

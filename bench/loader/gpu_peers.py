@@ -1,4 +1,4 @@
-"""Peers that augment whole batches, on the GPU if the job has one."""
+"""Peers that augment whole batches, on the GPU if the workload has one."""
 
 from collections.abc import Iterable, Iterator
 from itertools import count
@@ -10,41 +10,41 @@ import torch
 from torch import Tensor
 
 from wheatedge.bench.loader.cpu_peers import in_workers
-from wheatedge.bench.loader.job import FULL, FittedImages, Job
+from wheatedge.bench.loader.workload import FULL, FittedImages, Workload
 from wheatedge.data.images import image_size
 from wheatedge.kernels.records import PAD
 
 
-def _shuffled(job: Job) -> list[list[int]]:
-    return [part.tolist() for part in torch.randperm(len(job.dataset)).split(job.batch_size)]
+def _shuffled(work: Workload) -> list[list[int]]:
+    return [part.tolist() for part in torch.randperm(len(work.dataset)).split(work.batch_size)]
 
 
 class StockDali:
     """DALI's own warp and colour operators. It has none that turns boxes, so NumPy does that."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, work: Workload) -> None:
         from nvidia.dali import Pipeline, fn, types
 
-        self._job, self._rng = job, np.random.default_rng(0)
-        samples = job.dataset.samples
-        if job.cached:
-            fitted = FittedImages(job)
+        self._work, self._rng = work, np.random.default_rng(0)
+        samples = work.dataset.samples
+        if work.cached:
+            fitted = FittedImages(work)
             pairs = [fitted[index] for index in range(len(fitted))]
-            self._images = [torch.from_numpy(x).cuda() if job.gpu else x for x, _ in pairs]
-            self._boxes, self._sides = [boxes for _, boxes in pairs], [job.size] * len(pairs)
+            self._images = [torch.from_numpy(x).cuda() if work.gpu else x for x, _ in pairs]
+            self._boxes, self._sides = [boxes for _, boxes in pairs], [work.size] * len(pairs)
         else:
             self._boxes = [sample.boxes_xyxy for sample in samples]
             self._sides = [max(image_size(sample.path)) for sample in samples]
 
-        self._pipeline = Pipeline(job.batch_size, job.cores, 0 if job.gpu else None)
+        self._pipeline = Pipeline(work.batch_size, work.cores, 0 if work.gpu else None)
         with self._pipeline:
-            where = "gpu" if job.gpu and job.cached else "cpu"
-            images = fn.external_source(name="images", device=where, no_copy=job.cached)
+            where = "gpu" if work.gpu and work.cached else "cpu"
+            images = fn.external_source(name="images", device=where, no_copy=work.cached)
             matrices, boxes = fn.external_source(name="matrices"), fn.external_source(name="boxes")
-            if not job.cached:
-                images = fn.decoders.image(images, device="mixed" if job.gpu else "cpu")
+            if not work.cached:
+                images = fn.decoders.image(images, device="mixed" if work.gpu else "cpu")
             images = fn.warp_affine(
-                images, matrix=matrices, size=(job.size,) * 2, inverse_map=False, fill_value=PAD
+                images, matrix=matrices, size=(work.size,) * 2, inverse_map=False, fill_value=PAD
             )
             images = fn.color_twist(
                 images,
@@ -56,22 +56,22 @@ class StockDali:
             )
             self._pipeline.set_outputs(images, boxes)
         self._pipeline.build()
-        self._waiting = (indices for _ in count() for indices in _shuffled(job))
+        self._waiting = (indices for _ in count() for indices in _shuffled(work))
         self._feed()  # DALI works a batch ahead.
 
     def _feed(self) -> None:
-        job, indices = self._job, next(self._waiting)
+        work, indices = self._work, next(self._waiting)
         matrices, boxes = zip(*map(self._move, indices), strict=True)
-        if job.cached:
+        if work.cached:
             images: list[Any] = [self._images[index] for index in indices]
         else:
-            images = [np.fromfile(job.dataset.samples[index].path, np.uint8) for index in indices]
-        self._pipeline.feed_input("images", images, layout="HWC" if job.cached else None)
+            images = [np.fromfile(work.dataset.samples[index].path, np.uint8) for index in indices]
+        self._pipeline.feed_input("images", images, layout="HWC" if work.cached else None)
         self._pipeline.feed_input("matrices", list(matrices))
         self._pipeline.feed_input("boxes", list(boxes))
 
     def _move(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        size, side, boxes = self._job.size, self._sides[index], self._boxes[index]
+        size, side, boxes = self._work.size, self._sides[index], self._boxes[index]
         angle, zoom = self._rng.uniform(0, 360), self._rng.uniform(*FULL.rescale) * size / side
         turn = cv2.getRotationMatrix2D((0, 0), angle, zoom)[:, :2] * self._rng.choice([-1, 1], 2)
         shift = size / 2 - turn.sum(axis=1) * side / 2
@@ -81,7 +81,7 @@ class StockDali:
         return np.column_stack([turn, shift]).astype(np.float32), moved.astype(np.float32)
 
     def __iter__(self) -> Iterator[Any]:
-        for _ in range(0, len(self._job.dataset), self._job.batch_size):
+        for _ in range(0, len(self._work.dataset), self._work.batch_size):
             self._feed()
             yield self._pipeline.run()
 
@@ -89,10 +89,10 @@ class StockDali:
 class Kornia:
     """Cached, its images and boxes lie on the device. Otherwise workers decode them."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, work: Workload) -> None:
         from kornia import augmentation as k
 
-        self._job, self._device = job, torch.device("cuda" if job.gpu else "cpu")
+        self._work, self._device = work, torch.device("cuda" if work.gpu else "cpu")
         self._augment = k.AugmentationSequential(
             k.RandomAffine(FULL.rotation, scale=FULL.rescale, p=1),
             k.RandomHorizontalFlip(),
@@ -101,19 +101,19 @@ class Kornia:
             k.RandomErasing(FULL.erase_area, p=FULL.p_erase),
             data_keys=["input", "bbox_xyxy"],
         )
-        if job.cached:
-            fitted = FittedImages(job)
+        if work.cached:
+            fitted = FittedImages(work)
             images, boxes = zip(*(_tensors(*fitted[i]) for i in range(len(fitted))), strict=True)
             self._images = torch.stack(images).to(self._device)
             padded = torch.nn.utils.rnn.pad_sequence(list(boxes), batch_first=True)
             self._boxes = padded.to(self._device)
         else:
-            self._decoded = in_workers(job, _tensors, pin_memory=job.gpu)
+            self._decoded = in_workers(work, _tensors, pin_memory=work.gpu)
 
     def _sources(self) -> Iterable[tuple[Tensor, Tensor]]:
-        if not self._job.cached:
+        if not self._work.cached:
             return self._decoded
-        return ((self._images[indices], self._boxes[indices]) for indices in _shuffled(self._job))
+        return ((self._images[indices], self._boxes[indices]) for indices in _shuffled(self._work))
 
     def __iter__(self) -> Iterator[Any]:
         for images, boxes in self._sources():

@@ -21,8 +21,8 @@ from wheatedge.augment.bboxcut import bboxcut
 from wheatedge.augment.levels import lay_out
 from wheatedge.augment.plan import Planner, Sources
 from wheatedge.augment.recipe import Recipe
-from wheatedge.bench.loader.job import FULL, stage
 from wheatedge.bench.loader.race import epoch_rate
+from wheatedge.bench.loader.workload import FULL, stage
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.data.images import read_image
 from wheatedge.kernels.records import noise_table

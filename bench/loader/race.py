@@ -20,13 +20,13 @@ import psutil
 import torch
 
 from wheatedge.bench.loader.contenders import CONTENDERS, OURS
-from wheatedge.bench.loader.job import Job, stage
+from wheatedge.bench.loader.workload import Workload, stage
 from wheatedge.bench.peers import keep_peers_offline
 from wheatedge.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
-class Result:
+class LoaderResult:
     name: str
     on_gpu: bool
     images_per_second: float
@@ -38,12 +38,12 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Heat:
+class Comparison:
     format: str
     cached: bool
     size: int
     batch_size: int
-    results: list[Result]
+    results: list[LoaderResult]
     over_best_cpu_peer: float | None
     over_best_gpu_peer: float | None
 
@@ -68,31 +68,31 @@ def _family_memory() -> int:
     return total
 
 
-def _run(name: str, job: Job, seconds: float) -> Result:
+def _run(name: str, work: Workload, seconds: float) -> LoaderResult:
     os.dup2(2, 1)  # Peers print, and standard output may be JSON.
     warnings.simplefilter("ignore")
     multiprocessing.set_start_method("fork", force=True)  # Peers' workers then share their cache.
     contender = CONTENDERS[name]
     import_module(contender.module)
-    job = replace(job, gpu=job.gpu and contender.uses_gpu)
+    work = replace(work, gpu=work.gpu and contender.uses_gpu)
     memory, finished = [_family_memory()], threading.Event()
 
     def watch() -> None:
         while not finished.wait(1):
             memory.append(_family_memory())
 
-    batches = contender.build(job)
+    batches = contender.build(work)
     first_epoch = iter(batches)  # Workers fork here, before there is another thread.
     threading.Thread(target=watch, daemon=True).start()
     deque(first_epoch, maxlen=0)  # Compiles kernels and fills caches.
-    rate = epoch_rate(batches, len(job.dataset), seconds)
+    rate = epoch_rate(batches, len(work.dataset), seconds)
     finished.set()
     peak = max(*memory, _family_memory()) - memory[0]
-    gpu_peak = torch.cuda.max_memory_reserved() if job.gpu else 0
-    return Result(name, job.gpu, rate, peak / 1e6, gpu_peak / 1e6, contender.lacks)
+    gpu_peak = torch.cuda.max_memory_reserved() if work.gpu else 0
+    return LoaderResult(name, work.gpu, rate, peak / 1e6, gpu_peak / 1e6, contender.lacks)
 
 
-def _lead(results: list[Result], on_gpu: bool) -> float | None:
+def _lead(results: list[LoaderResult], on_gpu: bool) -> float | None:
     rates = [r.images_per_second for r in results if r.on_gpu == on_gpu and OURS not in r.name]
     return results[0].images_per_second / max(rates) if rates else None
 
@@ -108,8 +108,8 @@ def race(
     cores: int,
     gpu: bool,
     seconds: float,
-) -> Iterator[Heat]:
-    """One heat for each combination. `names` starts with ours."""
+) -> Iterator[Comparison]:
+    """One comparison for each combination. `names` starts with ours."""
     keep_peers_offline()
     os.environ["YOLO_VERBOSE"] = "false"
     context = multiprocessing.get_context("forkserver")
@@ -118,9 +118,9 @@ def race(
         with tempfile.TemporaryDirectory(prefix="wheatedge-race-") as folder:
             staged = stage(dataset, Path(folder), image_format)
             for cached, size, batch_size in product(caches, sizes, batch_sizes):
-                job, results = Job(staged, size, batch_size, cached, cores, gpu), []
+                work, results = Workload(staged, size, batch_size, cached, cores, gpu), []
                 for name in names:
                     with ProcessPoolExecutor(1, context) as process:
-                        results.append(process.submit(_run, name, job, seconds).result())
+                        results.append(process.submit(_run, name, work, seconds).result())
                 leads = _lead(results, on_gpu=False), _lead(results, on_gpu=True)
-                yield Heat(image_format, cached, size, batch_size, results, *leads)
+                yield Comparison(image_format, cached, size, batch_size, results, *leads)

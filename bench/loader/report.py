@@ -7,35 +7,37 @@ from matplotlib.figure import Figure
 from rich.table import Table
 
 from wheatedge.bench.loader.contenders import OURS
-from wheatedge.bench.loader.race import Heat
+from wheatedge.bench.loader.race import Comparison
 from wheatedge.drawing import save_figure
 
 
-def _title(heat: Heat) -> str:
-    cache = "cached" if heat.cached else "uncached"
-    return f"{heat.format.upper()}, {cache}, {heat.size} px, batch {heat.batch_size}"
+def _title(comparison: Comparison) -> str:
+    cache = "cached" if comparison.cached else "uncached"
+    return (
+        f"{comparison.format.upper()}, {cache}, {comparison.size} px, batch {comparison.batch_size}"
+    )
 
 
-def table(heat: Heat) -> Table:
-    leads = (("CPU", heat.over_best_cpu_peer), ("GPU", heat.over_best_gpu_peer))
+def table(comparison: Comparison) -> Table:
+    leads = (("CPU", comparison.over_best_cpu_peer), ("GPU", comparison.over_best_gpu_peer))
     caption = "; ".join(f"{lead:.1f}x the best {kind} peer" for kind, lead in leads if lead)
     rows = Table(
-        "loader", "on", "images/s", "peak MB", "lacks", title=_title(heat), caption=caption
+        "loader", "on", "images/s", "peak MB", "lacks", title=_title(comparison), caption=caption
     )
-    for result in heat.results:
+    for result in comparison.results:
         rate, memory = f"{result.images_per_second:,.0f}", f"{result.peak_memory_mb:,.0f}"
         rows.add_row(result.name, "GPU" if result.on_gpu else "CPU", rate, memory, result.lacks)
     return rows
 
 
-def save_chart(heats: Sequence[Heat], hardware: str, path: Path) -> None:
-    """A panel of bars for each heat, two to a row."""
-    columns, rows = min(len(heats), 2), -(-len(heats) // 2)
-    height = rows * (1 + 0.28 * len(heats[0].results)) + 0.3
+def save_chart(comparisons: Sequence[Comparison], hardware: str, path: Path) -> None:
+    """A panel of bars for each comparison, two to a row."""
+    columns, rows = min(len(comparisons), 2), -(-len(comparisons) // 2)
+    height = rows * (1 + 0.28 * len(comparisons[0].results)) + 0.3
     figure = Figure(figsize=(5.5 * columns, height), layout="constrained")
-    for number, heat in enumerate(heats, 1):
-        axes = figure.add_subplot(rows, columns, number, title=_title(heat))
-        results = sorted(heat.results, key=lambda result: result.images_per_second)
+    for number, comparison in enumerate(comparisons, 1):
+        axes = figure.add_subplot(rows, columns, number, title=_title(comparison))
+        results = sorted(comparison.results, key=lambda result: result.images_per_second)
         bars = axes.barh(
             [result.name for result in results],
             [result.images_per_second for result in results],

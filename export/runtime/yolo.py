@@ -39,7 +39,7 @@ class YoloRuntime:
         concurrency: int = 1,
         nms_iou: float = NMS_IOU,
     ) -> None:
-        self._session, self._nms_iou = session, nms_iou
+        self._session, self._path, self._nms_iou = session, path, nms_iou
         self.device, self.concurrency = device, concurrency
         metadata = session.get_modelmeta().custom_metadata_map
         self._input = session.get_inputs()[0]
@@ -106,6 +106,10 @@ class YoloRuntime:
         if isinstance(batch := self._input.shape[0], int):
             pixels = pixels.repeat(batch, axis=0)
         output = self._session.run(None, {self._input.name: pixels})[0][0].astype(np.float32)
+        if output.ndim != 2 or (
+            output.shape[1] != 6 and len(output) != 4 + len(self.info.class_names)
+        ):
+            raise WheatedgeError(f"{self._path} gives an output that does not fit its classes.")
         # An NMS-free head, like an export with NMS inside, gives finished rows of six.
         found = output if output.shape[1] == 6 else _suppress(output, self._nms_iou)
         found = found[found[:, 4] > _LEAST_SCORE][:MOST_BOXES]

@@ -89,6 +89,8 @@ def test_bad_input_is_explained(image):
         ((image, BOXES[:, :3]), r"\(n, 4\)"),
         ((image, [[50, 50, 10, 10]]), "xyxy"),
         ((image, [[0, 0, np.nan, 5]]), "finite"),
+        ((image, [[0.1, 0.2, 0.4, 1.02]]), "fractions"),
+        ((image, [[0.5, 0.5, 0.1, 0.2]]), "fractions"),
         ((image, BOXES, 30), "p_aug"),
     ]:
         with pytest.raises(WheatedgeError, match=message):

@@ -30,7 +30,7 @@ def test_the_real_sahi_is_raced_on_the_same_tiles(dataset, tmp_path, monkeypatch
     ours, sahi = race(tmp_path / "blobs.safetensors", few, "val", 2, (2, 2), tmp_path / "random.pt")
     assert (ours.count_mae, sahi.count_mae) == (0, 100)
     assert 9 == sahi.passes_per_photo <= ours.passes_per_photo
-    assert all(0 < lap.share_outside_network < 1 for lap in (ours, sahi))
+    assert all(0 < result.share_outside_network < 1 for result in (ours, sahi))
 
 
 def test_stitched_and_resized_blobs_count_as_they_do_alone(dataset):

@@ -18,17 +18,17 @@ def dataset(tmp_path_factory):
 def test_entrants_are_scored_alike_and_their_start_is_named(dataset, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "no weights"))
-    result = training_race.race(dataset, tmp_path / "race", 0.02, 128, ["random", "yolo11n"])
-    starts = {standing["name"]: standing["start"] for standing in result["standings"]}
+    record = training_race.race(dataset, tmp_path / "race", 0.02, 128, ["random", "yolo11n"])
+    starts = {result["name"]: result["start"] for result in record["results"]}
     assert starts == {"wh-detr-n": "random", "YOLO11n": "random"}
-    for standing in result["standings"]:
-        assert {split: s["images"] for split, s in standing["scores"].items()} == {
+    for result in record["results"]:
+        assert {split: s["images"] for split, s in result["scores"].items()} == {
             "val": 3,
             "test": 2,
         }
-        assert standing["curve"]
-    assert len(json.loads((tmp_path / "race/race.json").read_text())["standings"]) == 2
-    assert training_race.table(result).row_count == 2
+        assert result["curve"]
+    assert len(json.loads((tmp_path / "race/race.json").read_text())["results"]) == 2
+    assert "\nYOLO11n " in training_race.as_text(record)
     with pytest.raises(WheatedgeError, match="not empty"):
         training_race.race(dataset, tmp_path / "race", 0.02, 128)
 

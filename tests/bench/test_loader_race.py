@@ -10,7 +10,7 @@ from tests.loader.devices import DEVICES, needs_gpu
 from wheatedge import WheatedgeError, load_dataset
 from wheatedge.bench.loader import parts
 from wheatedge.bench.loader.contenders import CONTENDERS, OURS, choose
-from wheatedge.bench.loader.job import Job, stage
+from wheatedge.bench.loader.workload import Workload, stage
 from wheatedge.bench.peers import keep_peers_offline
 from wheatedge.data.synthetic import write_synthetic_dataset
 
@@ -35,7 +35,7 @@ def test_each_peer_makes_a_whole_epoch_at_the_size_asked(field, tmp_path, name, 
     keep_peers_offline()
     staged = stage(load_dataset(field).split("train"), tmp_path, "png")
     gpu = device == "cuda" and CONTENDERS[name].uses_gpu
-    batches = CONTENDERS[name].build(Job(staged, 64, 3, cached, 1, gpu))
+    batches = CONTENDERS[name].build(Workload(staged, 64, 3, cached, 1, gpu))
     for _ in range(2):
         shapes = [images_of(batch).shape for batch in batches]
         assert [shape[0] for shape in shapes] == [3, 1]
@@ -47,11 +47,11 @@ def test_the_command_prints_only_json_and_draws_its_chart(field, tmp_path):
     command = ["-m", "wheatedge", "bench", "loader", field, *options.split(), tmp_path / "race.png"]
     result = subprocess.run([sys.executable, *command], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    (heat,) = json.loads(result.stdout)["heats"]
-    ours, peer = heat["results"]
+    (comparison,) = json.loads(result.stdout)["comparisons"]
+    ours, peer = comparison["results"]
     assert (ours["name"], peer["name"]) == (OURS, "torchvision") and "mosaic" in peer["lacks"]
-    assert heat["over_best_cpu_peer"] == ours["images_per_second"] / peer["images_per_second"]
-    assert heat["over_best_gpu_peer"] is None and (tmp_path / "race.png").exists()
+    assert comparison["over_best_cpu_peer"] == ours["images_per_second"] / peer["images_per_second"]
+    assert comparison["over_best_gpu_peer"] is None and (tmp_path / "race.png").exists()
 
 
 def test_an_unknown_peer_is_refused():

@@ -107,7 +107,7 @@ def test_photos_without_labels_calibrate_and_say_what_was_not_measured(self_labe
     said = []
     options = {"precision": "int8", "calibrate": self_labelled / "images", "say": said.append}
     export_model(exported(trained=True), tmp_path / "m.onnx", **options)
-    assert "AP50 was not measured" in said[0]
+    assert "accuracy was not measured" in said[0]
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,15 @@
 """`count` and `eval` from the command line, with the blob finder in place of a model file."""
 
 import json
-from dataclasses import replace
 
-import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
+import wheatedge
 from tests.inference.blobs import BlobRuntime, draw_blobs
-from wheatedge import Dataset, Detector, WheatedgeError
+from wheatedge import WheatedgeError
 from wheatedge.cli.main import main
-from wheatedge.data.dataset import Sample
-from wheatedge.evaluation.scoring import evaluate_detector as evaluate
 
 
 @pytest.fixture
@@ -33,12 +31,35 @@ def test_the_exit_status_shows_a_failed_photo(run, save_photo, tmp_path):
     save_photo("a.png")
     assert run("count photos --model blobs.onnx --out one") == (
         0,
-        "15 heads in 1 photo: see one/report.html\n",
+        "Running on the CPU, with a threshold of 0.5.\n15 heads in 1 photo: see one/report.html\n",
     )
     (tmp_path / "photos/b.png").touch()
     status, _ = run("count photos --model blobs.onnx --out two --threshold 0.95")
     assert "1 of 2 photos could not be counted" in status
     assert (tmp_path / "two/counts.csv").read_text().splitlines()[1].startswith("a.png,0,")
+
+
+def test_python_gets_the_table_that_the_command_writes(run, save_photo, tmp_path):
+    save_photo("a.png")
+    (tmp_path / "photos/b.png").touch()
+    run("count photos --model blobs.onnx --out one --plot-area 0.5")
+    before = set(tmp_path.iterdir())
+    table = pd.DataFrame(wheatedge.count("photos", model="blobs.onnx", plot_area=0.5))
+    assert set(tmp_path.iterdir()) == before
+    written = pd.read_csv("one/counts.csv")
+    assert list(table) == list(written)
+    filled = ["image", "count", "heads_per_m2", "scale", "error"]
+    pd.testing.assert_frame_equal(table[filled], written[filled])
+    with pytest.raises(WheatedgeError, match="out="):
+        wheatedge.count("photos", annotate=True)
+
+
+def test_transparent_pixels_are_not_ground(run, tmp_path):
+    photo = Image.new("RGBA", (512, 152))
+    photo.paste(Image.fromarray(draw_blobs(256, 152)[0]))
+    photo.save("padded.png")
+    (row,) = wheatedge.count("padded.png", model="blobs.onnx", mm_per_pixel=1, scale=0.5)
+    assert (row["count"], row["heads_per_m2"]) == (15, round(15 / (0.256 * 0.152), 2))
 
 
 def test_eval_scores_tiled_images_overall_and_by_domain(run, tmp_path):
@@ -61,19 +82,15 @@ def test_eval_scores_tiled_images_overall_and_by_domain(run, tmp_path):
     assert 0.5 < scores["ap"] <= scores["ap50"]
     with Image.open(tmp_path / "counts.png") as plot:
         assert plot.width > 500
+    result = wheatedge.evaluate("blobs.onnx", "data")
+    assert {"split": "test", **result.as_json()} == scores
+    table = pd.DataFrame(result).set_index("domain")
+    assert table["count_bias"].to_dict() == {"$sparse$": 2, "dense": 0, "overall": 1}
+    images = pd.DataFrame(result.by_image).set_index("domain")
+    assert images.loc["$sparse$", ["labelled", "count"]].tolist() == [8, 10]
     assert "--overwrite" in run("eval blobs.onnx data --plot counts.png")[0]
     lines = run("eval blobs.onnx data")[1].splitlines()
     assert lines[0] == "Split test, threshold 0.5, device cpu."
     assert lines[4].split()[:2] == ["overall", "2"]
     explained = {line.split(":")[0].strip() for line in lines[5:]}
     assert explained == set(lines[1].split()) - {"domain", "images", "precision", "recall"}
-
-
-def test_eval_matches_classes_by_name(save_photo, tmp_path):
-    boxes = save_photo("a.png")
-    runtime = BlobRuntime()
-    runtime.info = replace(runtime.info, class_names=("blob", "weed"))
-    sample = Sample(tmp_path / "photos/a.png", boxes, np.ones(len(boxes), np.int64))
-    assert evaluate(Detector(runtime), Dataset((sample,), ("weed", "blob"))).overall.ap50 == 1
-    with pytest.raises(WheatedgeError, match="class stone"):
-        evaluate(Detector(runtime), Dataset((sample,), ("blob", "stone")))

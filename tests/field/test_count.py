@@ -36,7 +36,8 @@ def test_every_kind_of_photo_is_counted_under_its_own_name(tmp_path, save_photo)
         "bare.png": 0,
     }
     assert list(rows(tmp_path)[0])[:2] == ["image", "count"]
-    assert find_photos([tmp_path / "photos"]).left_out == {".xcf": 1}
+    (note,) = find_photos([tmp_path / "photos"]).notes
+    assert note.startswith("Left out .xcf files: 1 ")
     assert len(list((tmp_path / "out/annotated").glob("*.jpg"))) == 6
 
 

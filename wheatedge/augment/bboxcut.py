@@ -17,6 +17,8 @@ from wheatedge.kernels.records import MASK
 
 _BAND_PIXELS = 1 << 18
 """A band smaller than this is not worth waking a thread for."""
+_LARGEST_FRACTION = 1.5
+"""Above 1, since a normalised box may reach past the edge of its image."""
 _THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
@@ -71,6 +73,11 @@ def _checked(boxes: Any) -> np.ndarray:
         return array.reshape(0, 4)
     if array.ndim != 2 or array.shape[1] != 4:
         raise WheatedgeError(f"bboxcut takes boxes of shape (n, 4), not {array.shape}.")
+    if 0 < np.abs(array).max() < _LARGEST_FRACTION and (array % 1).any():
+        raise WheatedgeError(
+            "bboxcut takes boxes in pixels, and these are fractions: multiply them by the image's "
+            "width and height."
+        )
     if not np.isfinite(array).all() or (array[:, 2:] < array[:, :2]).any():
         raise WheatedgeError("bboxcut takes finite xyxy boxes, with x1 <= x2 and y1 <= y2.")
     return array

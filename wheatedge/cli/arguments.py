@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-MODEL_HELP = "A .safetensors, .onnx or .engine file, a run folder, or bundled."
+MODEL_HELP = (
+    "A .safetensors, .onnx or .engine file, a run folder, bundled, or an Ultralytics .onnx file."
+)
 Model = Annotated[Path, typer.Argument(help=MODEL_HELP)]
 Data = Annotated[Path, typer.Argument(help="A folder of labelled images, or a label file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

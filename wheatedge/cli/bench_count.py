@@ -39,23 +39,26 @@ def count(
         raise WheatedgeError(f"--grid must be columns and rows, such as 5x4, not {grid}.")
     dataset, model = load_dataset(data), locate(model)
     with redirect_stdout(sys.stderr):  # The peers chatter.
-        laps = race(model, dataset, split, photos, (int(shape[1]), int(shape[2])), peer_weights)
+        results = race(model, dataset, split, photos, (int(shape[1]), int(shape[2])), peer_weights)
     peaks = memory_by_photos(model, dataset.split(split).samples) if memory else {}
     machine = describe_machine()
     if as_json:
         facts = {"photos": photos, "grid": grid, "machine": machine, "peak_memory_mb": peaks}
-        typer.echo(json.dumps({"results": [asdict(lap) for lap in laps], **facts}, indent=2))
-        return
-    on_gpu = bool(machine["gpu"]) and model.suffix != ".onnx"
-    typer.echo(f"{photos} photos of {grid} {split} images on {name_machine(machine, on_gpu)}")
-    for lap in laps:
-        share = f" ({lap.count_relative_error:.1%})" if lap.count_relative_error else ""
         typer.echo(
-            f"{lap.name}: {lap.photos_per_second:.2f} photos/s, {lap.passes_per_photo:.1f} passes "
-            f"a photo, {lap.share_outside_network:.1%} of the time outside the network, "
-            f"count error {lap.count_mae:.1f}{share}"
+            json.dumps({"results": [asdict(result) for result in results], **facts}, indent=2)
         )
-    beyond = laps[0].share_beyond_bare_network
+        return
+    on_gpu = results[0].device != "cpu"
+    typer.echo(f"{photos} photos of {grid} {split} images on {name_machine(machine, on_gpu)}")
+    for result in results:
+        share = f" ({result.count_relative_error:.1%})" if result.count_relative_error else ""
+        typer.echo(
+            f"{result.name}: {result.photos_per_second:.2f} photos/s, "
+            f"{result.passes_per_photo:.1f} passes a photo, "
+            f"{result.share_outside_network:.1%} of the time outside the network, "
+            f"count error {result.count_mae:.1f}{share}"
+        )
+    beyond = results[0].share_beyond_bare_network
     typer.echo(f"Share of wheatedge's time beyond that of its passes run alone: {beyond:.1%}")
     for number, peak in peaks.items():
         typer.echo(f"Peak memory on {number:,} images: {f'{peak:.0f} MB' if peak else 'unknown'}")

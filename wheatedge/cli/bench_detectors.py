@@ -10,6 +10,7 @@ import typer
 from typer import Argument, Option
 
 from wheatedge.cli.arguments import AsJson, Data
+from wheatedge.tables import explained
 
 Seconds = Annotated[float, Option(min=0, help="How long to time for.")]
 
@@ -31,16 +32,15 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train wh-detr-n and each installed peer against the clock, and score them alike."""
-    from rich.console import Console
 
-    from wheatedge.bench.detectors.training_race import race, table
+    from wheatedge.bench.detectors.training_race import as_text, race
     from wheatedge.data.load import load_dataset
 
     result = race(load_dataset(data), out, minutes, size, entrant or (), peer_start)
     if as_json:
         typer.echo(json.dumps(result, indent=2))
     else:
-        Console(markup=False).print(table(result), f"The plot is {out / 'race.png'}.")
+        typer.echo(f"{as_text(result)}\nThe plot is {out / 'race.png'}.")
 
 
 def networks(
@@ -77,7 +77,7 @@ def trade_off(
     as_json: AsJson = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the plot.")] = False,
 ) -> None:
-    """Show what fewer decoder layers and queries trade, in AP50 against latency."""
+    """Show what fewer decoder layers and queries trade, in accuracy against latency."""
     from wheatedge.bench.detectors import trade_off as bench
     from wheatedge.data.load import load_dataset
     from wheatedge.files import check_picture
@@ -92,7 +92,7 @@ def trade_off(
         typer.echo(json.dumps({"hardware": hardware, "points": points}, indent=2))
     else:
         typer.echo(f"ONNX Runtime, FP32, on {hardware}")
-        for point in points:
-            typer.echo("{p50_ms:7.1f} ms  val AP50 {ap50:.3f}  {name}".format(**point))
+        lines = ("{p50_ms:7.1f} ms  val AP50 {ap50:.3f}  {name}".format(**each) for each in points)
+        typer.echo(explained("\n".join(lines)))
     if plot:
         bench.plot(points, hardware, plot)

@@ -47,10 +47,10 @@ def loader(
     from wheatedge.bench.loader import contenders, race, report
     from wheatedge.system.machine import describe_machine, name_machine
 
-    machine, heats = describe_machine(), []
+    machine, comparisons = describe_machine(), []
     hardware, console = name_machine(machine, on_gpu), Console(stderr=as_json)
     console.print(f"{len(dataset)} images on {hardware}", markup=False, highlight=False)
-    for heat in race.race(
+    for comparison in race.race(
         dataset,
         contenders.choose(peer, on_gpu),
         formats=[kind.value for kind in formats or [ImageFormat.jpeg]],
@@ -61,12 +61,16 @@ def loader(
         gpu=on_gpu,
         seconds=seconds,
     ):
-        heats.append(heat)
-        console.print(report.table(heat))
+        comparisons.append(comparison)
+        console.print(report.table(comparison))
     if chart:
-        report.save_chart(heats, hardware, chart)
+        report.save_chart(comparisons, hardware, chart)
     if as_json:
-        results = {"machine": machine, "images": len(dataset), "heats": list(map(asdict, heats))}
+        results = {
+            "machine": machine,
+            "images": len(dataset),
+            "comparisons": list(map(asdict, comparisons)),
+        }
         typer.echo(json.dumps(results, indent=2))
 
 

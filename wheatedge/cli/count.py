@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from wheatedge import bundled
-from wheatedge.cli.arguments import MODEL_HELP, Scale, Threshold
+from wheatedge.cli.arguments import MODEL_HELP, Device, Scale, Threshold
+from wheatedge.cli.progress import progress_bar
+from wheatedge.errors import WheatedgeError
 
 _FAILURES_SHOWN = 10
 
@@ -24,6 +26,7 @@ def count(
         float | None, typer.Option(help="The square metres in each photo: gives density.")
     ] = None,
     scale: Scale = None,
+    device: Device = "auto",
     annotate: Annotated[
         bool, typer.Option("--annotate", help="Also write each photo with its boxes.")
     ] = False,
@@ -36,33 +39,34 @@ def count(
     ] = False,
 ) -> None:
     """Count the heads in photos of any size. Repeat the command to resume an interrupted run."""
-    from wheatedge.cli.progress import progress_bar
-    from wheatedge.errors import WheatedgeError
-    from wheatedge.field.count import count_photos
-    from wheatedge.field.options import CountOptions
-    from wheatedge.field.photos import find_photos
-    from wheatedge.inference.detector import Detector
+    from wheatedge.field.count import count as run
 
-    options = CountOptions(mm_per_pixel, plot_area, annotate, labels)
-    listed, left_out = find_photos(photos)
-    with (
-        Detector(model, threshold, scale, len(listed)) as detector,
-        progress_bar("Counting") as progress,
-    ):
-        summary = count_photos(listed, detector, out, options, overwrite, progress)
-    if summary.resumed:
-        typer.echo(f"Resumed: {summary.resumed:,} photos were already counted.")
-    if left_out:
-        kinds = ", ".join(f"{number} {suffix}" for suffix, number in left_out.most_common())
-        typer.echo(f"Left out files that are not JPEG, PNG, TIFF, WebP or BMP: {kinds}.")
-    heads, counted = sum(summary.counts.values()), len(summary.counts)
+    with progress_bar("Counting") as progress:
+        result = run(
+            photos,
+            out,
+            model,
+            threshold=threshold,
+            mm_per_pixel=mm_per_pixel,
+            plot_area=plot_area,
+            scale=scale,
+            device=device,
+            annotate=annotate,
+            labels=labels,
+            overwrite=overwrite,
+            progress=progress,
+            say=print,
+        )
+    if result.resumed:
+        typer.echo(f"Resumed: {result.resumed:,} photos were already counted.")
+    heads, counted = sum(result.counts.values()), len(result.counts)
     typer.echo(
         f"{heads:,} heads in {counted:,} photo{'s' * (counted != 1)}: see {out / 'report.html'}"
     )
-    if summary.failures:
-        typer.echo("\n".join([*summary.failures.values()][:_FAILURES_SHOWN]), err=True)
+    if result.failures:
+        typer.echo("\n".join([*result.failures.values()][:_FAILURES_SHOWN]), err=True)
         raise WheatedgeError(
-            f"{len(summary.failures):,} of {counted + len(summary.failures):,} photos could not "
+            f"{len(result.failures):,} of {len(result):,} photos could not "
             f"be counted; {out / 'counts.csv'} gives each reason, and repeating the "
             "command with --overwrite counts only those again."
         )

@@ -26,7 +26,9 @@ Calibrate = Annotated[
         "and choose the threshold again.",
     ),
 ]
-MaxLoss = Annotated[float, typer.Option(help="Refuse to lose more AP50 than this.")]
+MaxLoss = Annotated[
+    float, typer.Option(help="Refuse to lose more average precision (AP50) than this.")
+]
 MaxBatch = Annotated[int, typer.Option(help="The most images that the engine takes at once.")]
 _PRECISIONS = "fp32|fp16|int8"
 

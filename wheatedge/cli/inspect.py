@@ -7,6 +7,7 @@ import typer
 
 from wheatedge.cli.arguments import Data
 from wheatedge.cli.progress import progress_bar
+from wheatedge.tables import format_table
 
 _CASES_SHOWN = 5
 
@@ -31,12 +32,6 @@ def inspect(
 
 
 def _show(summary: dict[str, Any]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    # Names come from the user's files, and must not be read as markup.
-    console = Console(markup=False, emoji=False, highlight=False)
     usable = summary["usable"]
     print(
         f"{summary['format']}: {summary['images']:,} images and {summary['boxes']:,} boxes, "
@@ -46,11 +41,11 @@ def _show(summary: dict[str, Any]) -> None:
     for key, title in titles.items():
         if rows := summary[key]:
             headings = [name.replace("_", " ") for name in next(iter(rows.values()))]
-            columns = [Column(heading, justify="right") for heading in headings]
-            table = Table(title, *columns, box=box.SIMPLE_HEAD, show_edge=False)
-            for name, row in rows.items():
-                table.add_row(name or "(none)", *(f"{value:,.10g}" for value in row.values()))
-            console.print("", table)
+            cells = (
+                [name or "(none)", *(f"{value:,.10g}" for value in row.values())]
+                for name, row in rows.items()
+            )
+            print(f"\n{format_table([title, *headings], cells)}")
     print()
     if sizes := [f"{size} ({count:,})" for size, count in summary["image_sizes"].items()]:
         print("Image sizes:", ", ".join(_first_few(sizes)))

@@ -61,7 +61,7 @@ class Evaluation(Table):
         return confusion_matrix(self.counted, self.dataset.samples, len(self.dataset.class_names))
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Row]:  # type: ignore[override]
         domains = self.by_domain.items() if any(self.by_domain) else []
         return [
             {"domain": name, **asdict(scores)}

@@ -7,19 +7,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
-import yaml
-
-from wheatedge.field.photos import GENERATED_MARK
+from wheatedge.data.folders import GENERATED_MARK
+from wheatedge.data.write_yolo import write_description, write_label_file
 from wheatedge.field.result import Counted
 from wheatedge.files import unused_old_name
 
-Results = Callable[[], Iterable[Counted]]
+ReadCounted = Callable[[], Iterable[Counted]]
 """Reads the results afresh, one at a time, each time it is called."""
 _CREDIT = "Model-labelled by wheatedge"
 
 
-def write_labels(folder: Path, layout: str, results: Results, class_names: Sequence[str]) -> None:
+def write_labels(
+    folder: Path, layout: str, results: ReadCounted, class_names: Sequence[str]
+) -> None:
     """Fill `folder` with copies of the photos and their labels, in a layout of `WRITERS`."""
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "fresh")
@@ -39,25 +39,15 @@ def _file_name(counted: Counted) -> str:
     return counted.photo.stem + counted.photo.path.suffix.lower()
 
 
-def _boxes_xywh(counted: Counted) -> np.ndarray:
-    boxes = counted.detections.boxes_xyxy.astype(float)
-    boxes[:, 2:] -= boxes[:, :2]
-    return boxes
-
-
-def _write_yolo(folder: Path, results: Results, class_names: Sequence[str]) -> None:
-    description = yaml.safe_dump({"train": "images", "names": dict(enumerate(class_names))})
-    (folder / "data.yaml").write_text(f"# {_CREDIT}\n{description}", encoding="utf-8")
+def _write_yolo(folder: Path, results: ReadCounted, class_names: Sequence[str]) -> None:
+    write_description(folder / "data.yaml", class_names, _CREDIT, train="images")
     (folder / "labels").mkdir()
     for counted in results():
-        boxes = _boxes_xywh(counted)
-        boxes[:, :2] += boxes[:, 2:] / 2
-        boxes /= [counted.width, counted.height] * 2
-        rows = np.column_stack([counted.detections.labels, boxes])
-        np.savetxt(folder / "labels" / f"{counted.photo.stem}.txt", rows, "%d %.7f %.7f %.7f %.7f")
+        found, path = counted.detections, folder / "labels" / f"{counted.photo.stem}.txt"
+        write_label_file(path, found.boxes_xyxy, found.labels, (counted.width, counted.height))
 
 
-def _write_coco(folder: Path, results: Results, class_names: Sequence[str]) -> None:
+def _write_coco(folder: Path, results: ReadCounted, class_names: Sequence[str]) -> None:
     images = (
         {"file_name": _file_name(counted), "width": counted.width, "height": counted.height}
         for counted in results()
@@ -72,8 +62,11 @@ def _write_coco(folder: Path, results: Results, class_names: Sequence[str]) -> N
 
 def _coco_annotations(results: Iterable[Counted]) -> Iterator[dict[str, Any]]:
     for image_id, counted in enumerate(results, 1):
-        boxes = _boxes_xywh(counted).round(2).tolist()
-        for box, label in zip(boxes, counted.detections.labels.tolist(), strict=True):
+        boxes = counted.detections.boxes_xyxy.astype(float)
+        boxes[:, 2:] -= boxes[:, :2]
+        for box, label in zip(
+            boxes.round(2).tolist(), counted.detections.labels.tolist(), strict=True
+        ):
             yield {
                 "image_id": image_id,
                 "category_id": label + 1,

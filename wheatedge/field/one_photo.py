@@ -2,7 +2,7 @@
 
 import math
 
-from wheatedge.data.images import read_image
+from wheatedge.data.images import read_pixels
 from wheatedge.errors import WheatedgeError
 from wheatedge.field.capture import read_capture
 from wheatedge.field.options import CountOptions
@@ -20,12 +20,14 @@ def count_photo(
     try:
         # Noted first, so that a file replaced while it is being read is counted again on resuming.
         version = version_of(photo)
-        source = ArraySource(read_image(photo.path))
+        pixels = read_pixels(photo.path)
     except (WheatedgeError, OSError) as error:
         return Failed(photo, printable(str(error).replace(str(photo.path), photo.name)))
+    source = ArraySource(*pixels)
     found, scale = detector.find(source, detector.threshold, options.expected_scale(detector.info))
     if options.annotate:
         outputs.write_picture(photo, annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
+    ground = source.width * source.height if pixels.valid is None else int(pixels.valid.sum())
     side_seen = math.ceil(scale * max(source.width, source.height))
     return Counted(
         photo,
@@ -34,7 +36,7 @@ def count_photo(
         source.width,
         source.height,
         scale,
-        options.heads_per_m2(len(found), source.width * source.height),
+        options.heads_per_m2(len(found), ground),
         read_capture(photo.path),
         annotated_jpeg(source, found, min(thumbnail_side, side_seen), quality=70),
     )

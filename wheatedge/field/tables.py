@@ -8,33 +8,39 @@ import numpy as np
 
 from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.files import replacing
+from wheatedge.tables import Row
 
 _COUNT_COLUMNS = "image count heads_per_m2 scale taken latitude longitude error"
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def write_counts(path: Path, results: Iterable[Result], class_names: Sequence[str]) -> None:
+def count_row(result: Result, class_names: Sequence[str]) -> Row:
+    """A photo's row of `counts.csv`, with None in its empty cells."""
     class_columns = [f"count_{name}" for name in class_names] if len(class_names) > 1 else []
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, _COUNT_COLUMNS.split() + class_columns)
-        writer.writeheader()
-        for result in results:
-            if isinstance(result, Failed):
-                cells: dict[str, object] = {"error": _as_text(result.reason, "'")}
-            else:
-                cells = _count_cells(result, class_columns)
-            writer.writerow({"image": _image_cell(result), **cells})
-
-
-def _count_cells(counted: Counted, class_columns: Sequence[str]) -> dict[str, object]:
-    by_class = np.bincount(counted.detections.labels, minlength=len(class_columns)).tolist()
-    return {
-        "count": len(counted.detections),
-        "heads_per_m2": counted.heads_per_m2,
-        "scale": f"{counted.scale:.3g}",
-        **counted.capture._asdict(),
+    row = dict.fromkeys(_COUNT_COLUMNS.split() + class_columns) | {"image": result.photo.name}
+    if isinstance(result, Failed):
+        return row | {"error": result.reason}
+    by_class = np.bincount(result.detections.labels, minlength=len(class_columns)).tolist()
+    return row | {
+        "count": len(result.detections),
+        "heads_per_m2": result.heads_per_m2,
+        "scale": result.scale,
+        **result.capture._asdict(),
         **dict(zip(class_columns, by_class, strict=False)),
     }
+
+
+def write_counts(path: Path, rows: Sequence[Row]) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        for row in rows:
+            cells = {
+                "image": _image_cell(row["image"]),
+                "scale": row["scale"] and f"{row['scale']:.3g}",
+                "error": row["error"] and _as_text(row["error"], "'"),
+            }
+            writer.writerow(row | cells)
 
 
 def write_detections(path: Path, results: Iterable[Counted], class_names: Sequence[str]) -> None:
@@ -47,7 +53,7 @@ def write_detections(path: Path, results: Iterable[Counted], class_names: Sequen
 
 
 def _detection_rows(counted: Counted, labels: Sequence[str]) -> Iterator[list[object]]:
-    image, found = _image_cell(counted), counted.detections
+    image, found = _image_cell(counted.photo.name), counted.detections
     boxes = found.boxes_xyxy.astype(float).round(1).tolist()
     # Rounded up, so that no score seems to lie under the threshold that it passed.
     scores = (np.ceil(found.scores.astype(float) * 1e4) / 1e4).tolist()
@@ -55,9 +61,9 @@ def _detection_rows(counted: Counted, labels: Sequence[str]) -> Iterator[list[ob
         yield [image, *box, score, labels[label]]
 
 
-def _image_cell(result: Result) -> str:
+def _image_cell(name: str) -> str:
     # Unlike the usual apostrophe, this guard leaves a path that still opens the photo.
-    return _as_text(result.photo.name, "./")
+    return _as_text(name, "./")
 
 
 def _as_text(cell: str, guard: str) -> str:

@@ -1,36 +1,37 @@
 """Host memory for the cache: how much there is, and a mapped file that processes share."""
 
-import fcntl
 import os
 import shutil
+import sys
 import weakref
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import psutil
 from numpy.typing import NDArray
 
 from wheatedge.files import cache_folder
+from wheatedge.system.limits import cgroup_limits
 
-_V1_LIMIT = "memory.limit_in_bytes"
+if sys.platform != "win32":
+    import fcntl
 
 
 def usable_ram(root: Path = Path("/")) -> int:
     """Bytes of RAM, or less where a container or a job scheduler limits this process."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    groups, mount = root / "proc/self/cgroup", root / "sys/fs/cgroup"
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        group = Path(line.split(":", 2)[2].lstrip("/"))
-        for folder in (group, *group.parents):
-            for file in (mount / folder / "memory.max", mount / "memory" / folder / _V1_LIMIT):
-                with suppress(OSError, ValueError):  # No such file, or "max".
-                    limits.append(int(file.read_text()))
-    return min(limits)
+    limits = (
+        *cgroup_limits(root, "", "memory.max"),
+        *cgroup_limits(root, "memory", "memory.limit_in_bytes"),
+    )
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
 
 
 def disk_room(name: str) -> int:
     """Bytes that the shared file `name` may take: what it has, and half of what is free."""
+    if sys.platform == "win32":
+        return 0  # It lacks the shared locks that the file needs, so large sets are streamed.
     path = cache_folder() / f"{name}.pixels"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -49,8 +50,11 @@ def shared_words(name: str, count: int) -> NDArray[np.int32]:
     """
     path = cache_folder() / f"{name}.pixels"
     file = _open_locked(path)
-    # Claim the blocks now: a full disk under a mapped file would kill the process later.
-    os.posix_fallocate(file.fileno(), 0, 4 * count)
+    if hasattr(os, "posix_fallocate"):
+        # Claim the blocks now: a full disk under a mapped file would kill the process later.
+        os.posix_fallocate(file.fileno(), 0, 4 * count)
+    else:
+        file.truncate(4 * count)
     words = np.memmap(file, np.int32, "r+", shape=count)
     weakref.finalize(words, _leave, file, path, os.getpid())
     return np.asarray(words)

@@ -16,6 +16,7 @@ from wheatedge.drawing import save_figure
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import write_text
 from wheatedge.studies.summary import METRICS, Interval, Row
+from wheatedge.tables import explained
 
 _FILES = ("study.txt", "study.json", "study.png")
 _PLOTTED = ("ap50", "overlap_recall", "covered_recall")
@@ -59,7 +60,7 @@ class Report:
         console.print(_KEY, f"Timed in torch, FP32, one image, on {self.timed_on}.", sep="\n")
         if self.paper:
             console.print(f"Paper: {self.paper}", soft_wrap=True)
-        return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
+        return explained("\n".join(map(str.rstrip, text.getvalue().splitlines()))) + "\n"
 
     def _splits(self) -> list[str]:
         return [split for split in ("val", "test") if all(split in r.scores for r in self.rows)]

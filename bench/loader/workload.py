@@ -13,6 +13,7 @@ from wheatedge.augment.recipe import RECIPES
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.data.header import open_image
 from wheatedge.data.images import image_size, read_image
+from wheatedge.data.write_yolo import write_label_file
 from wheatedge.kernels.records import PAD
 
 FULL = RECIPES["full"]
@@ -20,7 +21,7 @@ FULL = RECIPES["full"]
 
 
 @dataclass(frozen=True)
-class Job:
+class Workload:
     dataset: Dataset
     size: int
     batch_size: int
@@ -45,10 +46,8 @@ def stage(dataset: Dataset, folder: Path, image_format: str) -> Dataset:
             shutil.copyfile(sample.path, path)
         else:
             Image.fromarray(read_image(sample.path)).save(path, quality=95, compress_level=1)
-        boxes = sample.boxes_xyxy / np.tile(image_size(path), 2)
-        centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
-        rows = np.column_stack([sample.labels, centres, sides])
-        np.savetxt(folder / "labels" / f"{path.stem}.txt", rows, "%d %.6f %.6f %.6f %.6f")
+        label_file = folder / "labels" / f"{path.stem}.txt"
+        write_label_file(label_file, sample.boxes_xyxy, sample.labels, image_size(path))
         return replace(sample, path=path)
 
     with ThreadPoolExecutor() as pool:
@@ -57,24 +56,24 @@ def stage(dataset: Dataset, folder: Path, image_format: str) -> Dataset:
 
 
 class FittedImages:
-    """Square images of the job's size with their boxes: a peer's cache, or its decoder."""
+    """Square images of the workload's size with their boxes: a peer's cache, or its decoder."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, work: Workload) -> None:
+        self._work = work
         self._kept = None
-        if job.cached:
-            with ThreadPoolExecutor(job.cores) as pool:
-                self._kept = list(pool.map(self._read, job.dataset.samples))
+        if work.cached:
+            with ThreadPoolExecutor(work.cores) as pool:
+                self._kept = list(pool.map(self._read, work.dataset.samples))
 
     def __len__(self) -> int:
-        return len(self._job.dataset)
+        return len(self._work.dataset)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        return self._kept[index] if self._kept else self._read(self._job.dataset.samples[index])
+        return self._kept[index] if self._kept else self._read(self._work.dataset.samples[index])
 
     def _read(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         image: np.ndarray = read_image(sample.path)
-        size = self._job.size
+        size = self._work.size
         scale = size / max(image.shape)
         if scale != 1:
             image = cv2.resize(image, None, fx=scale, fy=scale)
