@@ -12,9 +12,6 @@ from numpy import float32, int32, int64, uint32
 from wheatedge.kernels import pixel
 from wheatedge.kernels.records import NOISE_CHANNEL_GAP, ONE, PAD, TAPS
 
-# NumPy 2.5 dropped this name, which numba-cuda still overloads when it first compiles.
-vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
-
 cuda: Any = numba.cuda
 _kernel = cuda.jit(cache=True, fastmath=True)
 
@@ -27,8 +24,13 @@ _RENDER_LIMITS = {} if numba.config.ENABLE_CUDASIM else {"max_registers": 48}  #
 _HISTOGRAM_THREADS = 256
 _HISTOGRAM_ROWS_A_BLOCK = 4
 
-# Small levels and the argmax are meant to be small launches.
-numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # type: ignore[attr-defined]
+
+def prepare_numba() -> None:
+    """Call this before a kernel is first compiled."""
+    # NumPy 2.5 dropped this name, which numba-cuda still overloads when it first compiles.
+    vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
+    # Small levels and the argmax are meant to be small launches.
+    numba.config.CUDA_LOW_OCCUPANCY_WARNINGS = 0  # type: ignore[attr-defined]
 
 
 def _renderer(camera: bool) -> Any:

@@ -21,8 +21,8 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.files import write_text
 from wheatedge.system.machine import describe_machine, name_machine
 from wheatedge.tables import explained, format_table
-from wheatedge.training.machine import fastest_precision
-from wheatedge.training.settings import Settings
+from wheatedge.training.loop.trainer import fastest_precision
+from wheatedge.training.settings.fields import Settings
 
 
 def race(
@@ -52,7 +52,7 @@ def race(
     hardware = name_machine(machine, bool(machine["gpu"]))
     record: dict[str, Any] = {"hardware": hardware, "size": size}
     # Ultralytics has mixed precision on a GPU only.
-    record["our_precision"] = fastest_precision()
+    record["our_precision"] = fastest_precision(bool(machine["gpu"]))
     for name in dict.fromkeys(chosen or entries):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _print_to_stderr) as pool:
             results.append(pool.submit(entries[name], dataset, out / name, size=size).result())

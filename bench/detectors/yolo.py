@@ -19,7 +19,7 @@ from wheatedge.export.runtime.onnx_runtime import open_session
 from wheatedge.export.runtime.yolo import YoloRuntime
 from wheatedge.inference.detector import Detector
 from wheatedge.metrics.scores import Scores
-from wheatedge.training.machine import keep_freed_memory
+from wheatedge.training.loop.trainer import keep_freed_memory
 
 NAME = "YOLO11n"
 _NMS_IOUS = (0.3, 0.4, 0.5, 0.6, 0.7)

@@ -142,7 +142,7 @@ def gpu_render_share() -> dict[str, float]:
     with launching(device) as stream:
         records = upload(plan.tiles, device), upload(plan.masks, device)
         arguments = view(words), *records, view(noise), view(images), stream
-        render = 7 * images.numel() / 3 / seconds(lambda: gpu.render(*arguments))
+        render = 7 * images.numel() / 3 / seconds(lambda: gpu.render(*arguments, camera=False))
     copy = 2 * words.nbytes / seconds(lambda: spare.copy_(words))  # A copy reads and writes.
     return {"render_gb_per_s": render / 1e9, "copy_gb_per_s": copy / 1e9, "share": render / copy}
 

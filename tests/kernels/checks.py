@@ -24,6 +24,7 @@ def on_cpu(name, *arguments):
 def on_cuda(name, *arguments):
     from wheatedge.kernels import gpu
 
+    gpu.prepare_numba()
     sent = [gpu.cuda.to_device(a) if isinstance(a, np.ndarray) else a for a in arguments]
     options = {"camera": arguments[1]["camera"].any()} if name == "render" else {}
     getattr(gpu, name)(*sent, 0, **options)

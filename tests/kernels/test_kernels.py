@@ -59,6 +59,7 @@ def test_kernels_compile_to_ptx(name, capability):
 
     from wheatedge.kernels import gpu
 
+    gpu.prepare_numba()
     kernel, signature = getattr(gpu, f"{name}_kernel"), tuple(map(typeof, ARGUMENTS[name]))
     ptx, _ = gpu.cuda.compile_ptx(kernel.py_func, signature, cc=capability, fastmath=True)
     assert ".target sm_{}{}".format(*capability) in ptx

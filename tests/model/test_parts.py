@@ -24,7 +24,7 @@ from wheatedge.model.neck import FPN, BiFPN, GSBiFPN
 from wheatedge.model.network import WHDETR
 from wheatedge.model.rivalry import rival_overlaps
 from wheatedge.model.sampling import DeformableAttention
-from wheatedge.model.selection import Guesses
+from wheatedge.model.selection import Predictions
 
 
 @pytest.fixture(autouse=True)
@@ -106,11 +106,11 @@ def test_rivalry_reports_the_largest_overlap_with_a_better_query():
             expected[own] = expected[own].maximum(
                 torch.stack([iou[own, rival], shared / areas[own]])
             )
-    torch.testing.assert_close(rival_overlaps(Guesses(logits, boxes))[0], expected.square())
+    torch.testing.assert_close(rival_overlaps(Predictions(logits, boxes))[0], expected.square())
 
 
 def test_exactly_one_of_two_identical_queries_yields():
-    twins = Guesses(torch.ones(1, 2, 1), torch.full((1, 2, 4), 30.0))
+    twins = Predictions(torch.ones(1, 2, 1), torch.full((1, 2, 4), 30.0))
     assert rival_overlaps(twins)[0].round().tolist() == [[0, 0], [1, 1]]
 
 

@@ -8,8 +8,8 @@ from wheatedge.model.architecture import PRESETS
 from wheatedge.model.boxes import to_xyxy
 from wheatedge.model.deploy import deployable
 from wheatedge.model.file import load_model, save_model, untrained_model
-from wheatedge.training.denoising import noise
-from wheatedge.training.targets import Targets
+from wheatedge.training.losses.denoising import noise
+from wheatedge.training.losses.targets import Targets
 
 
 @pytest.fixture(scope="module", params=PRESETS)
@@ -61,7 +61,7 @@ def test_an_image_does_not_depend_on_its_batch(untrained):
 
 
 @torch.no_grad()
-def test_fewer_layers_give_that_layers_guesses(untrained):
+def test_fewer_layers_give_that_layers_predictions(untrained):
     model, images = untrained[0], pixels(1)
     first = model(images.permute(0, 3, 1, 2), queries=40).layers[0]
     boxes_xyxy = deployable(model, queries=40, decoder_layers=1)(images)[0]

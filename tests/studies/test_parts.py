@@ -3,22 +3,27 @@ import pytest
 from scipy import stats
 
 from tests.metrics.cases import truth
+from wheatedge import load_dataset
+from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.studies.definition import merged, read_study, shipped
 from wheatedge.studies.hidden_heads import cover_heads, overlapping
 from wheatedge.studies.summary import Interval
-from wheatedge.training.prepare import read_request
+from wheatedge.training.settings.run import resolve_run
 
 
 @pytest.mark.parametrize("name", shipped())
 @pytest.mark.parametrize("paper", [False, True])
-def test_a_shipped_studys_arms_are_valid_and_all_differ(name, paper):
-    study, requests = read_study(name), []
+def test_a_shipped_studys_arms_are_valid_and_all_differ(name, paper, tmp_path):
+    data = load_dataset(write_synthetic_dataset(tmp_path / "data", 1, 1, 1, size=128))
+    study, runs = read_study(name), []
     for arm in study.arms.values():
         options = merged(study.train, {"protocol": study.paper.protocol} if paper else {}, arm)
         options.pop("paper", None)
-        requests.append(repr(read_request(options.pop("model", "wh-detr-n"), **options)))
-    assert len(set(requests)) == len(requests) >= 4
+        runs.append(
+            repr(resolve_run(data, options.pop("model", "wh-detr-n"), **options).decisions())
+        )
+    assert len(set(runs)) == len(runs) >= 4
 
 
 @pytest.mark.parametrize(

@@ -14,15 +14,15 @@ from tests.loader.devices import DEVICES
 from wheatedge.model.architecture import PRESETS
 from wheatedge.model.boxes import to_xyxy
 from wheatedge.model.network import WHDETR
-from wheatedge.model.selection import Guesses
-from wheatedge.training.box_loss import ciou_loss, eiou_loss, overlap, wiou_loss
-from wheatedge.training.denoising import near_copies, noise
-from wheatedge.training.dense_loss import gaussians
-from wheatedge.training.matching import UNMATCHED, assign, matching_costs
-from wheatedge.training.optimizer import muon_directions, orthogonalised
-from wheatedge.training.settings import Settings
-from wheatedge.training.step import step_losses
-from wheatedge.training.targets import Targets
+from wheatedge.model.selection import Predictions
+from wheatedge.training.loop.optimizer import muon_directions, orthogonalised
+from wheatedge.training.loop.step import step_losses
+from wheatedge.training.losses.box import ciou_loss, eiou_loss, overlap, wiou_loss
+from wheatedge.training.losses.denoising import near_copies, noise
+from wheatedge.training.losses.dense import gaussians
+from wheatedge.training.losses.matching import UNMATCHED, assign, matching_costs
+from wheatedge.training.losses.targets import Targets
+from wheatedge.training.settings.fields import Settings
 
 CPU = torch.device("cpu")
 
@@ -74,21 +74,21 @@ def test_wiou_on_a_worked_example():
     assert loss.item() == pytest.approx(math.exp(2**2 / (6**2 + 4**2)) * (1 - 8 / 24))
 
 
-def match(guesses, targets):
-    return assign(matching_costs(guesses, targets, 128), targets.counts)
+def match(predictions, targets):
+    return assign(matching_costs(predictions, targets, 128), targets.counts)
 
 
 def test_matching_finds_shuffled_copies_of_the_truths():
     targets = random_targets(5, 0, 9)
     order = torch.randperm(9)
     boxes = (targets.boxes_cxcywh + 0.1)[None, :, order]
-    assigned = match(Guesses(torch.zeros(1, 3, 9, 1), boxes), targets)
+    assigned = match(Predictions(torch.zeros(1, 3, 9, 1), boxes), targets)
     assert torch.equal(assigned[0], torch.where(targets.valid[:, order], order, UNMATCHED))
 
 
 def test_matching_survives_nan_and_more_boxes_than_queries():
-    guesses = Guesses(torch.full((1, 1, 4, 1), torch.nan), random_boxes(1, 1, 4))
-    assigned = match(guesses, random_targets(30))
+    predictions = Predictions(torch.full((1, 1, 4, 1), torch.nan), random_boxes(1, 1, 4))
+    assigned = match(predictions, random_targets(30))
     assert len(set(assigned.flatten().tolist()) - {UNMATCHED}) == 4
 
 

@@ -6,9 +6,12 @@ from PIL import Image
 
 import wheatedge
 from tests.metrics.cases import truth
-from wheatedge.training.schedule import RunState, advance_by_clock, rate_factor
-from wheatedge.training.settings import Settings
-from wheatedge.training.survey import describe, fitted_to
+from wheatedge.training.loop.schedule import RunState, advance_by_clock, rate_factor
+from wheatedge.training.settings.data_scale import describe
+from wheatedge.training.settings.fields import Settings, with_length
+from wheatedge.training.settings.start import Start, TunedModel
+
+FRESH = Start.named("wh-detr-n")
 
 
 @pytest.mark.parametrize("pause", [0, 7])
@@ -43,26 +46,23 @@ def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
     data = wheatedge.load_dataset(field).split("train")
     Image.new("RGB", (4000, 3000)).save(tmp_path / "large.jpg")
     large = replace(data, samples=(replace(data.samples[0], path=tmp_path / "large.jpg"),))
-    assert describe(data, {}, 256).source_scale == 2
-    assert describe(large, {}, 256).source_scale == 1
+    assert describe(data, FRESH, 256).source_scale == 2
+    assert describe(large, FRESH, 256).source_scale == 1
 
 
 def test_a_tuned_model_keeps_seeing_heads_near_its_own_size(tmp_path):
     Image.new("RGB", (4000, 3000)).save(tmp_path / "large.jpg")
     sample = truth([[0, 0, 100, 100]])
     large = wheatedge.Dataset((replace(sample, path=tmp_path / "large.jpg"),), ("head",))
-    fresh = describe(large, {}, 768)
+    fresh = describe(large, FRESH, 768)
     assert fresh.object_size == pytest.approx(19.2)
-    assert describe(large, {}, 768, replace(fresh, object_size=50)).object_size == 50
+    tuned = replace(FRESH, tuned=TunedModel(768, 50, ["head"], ""))
+    assert describe(large, tuned, 768).object_size == 50
 
 
 @pytest.mark.parametrize("gpu", [False, True])
 @pytest.mark.parametrize("images", [30, 5000])
-def test_the_default_length_suits_small_and_large_sets(images, gpu, field):
-    data = wheatedge.load_dataset(field)
-    training = replace(data, samples=data.samples[:1] * images)
-    settings = fitted_to(
-        Settings(), training, replace(data, samples=data.samples[:1] * (images // 5)), gpu
-    )
+def test_the_default_length_suits_small_and_large_sets(images, gpu):
+    settings = with_length(Settings(), images, images // 5, gpu)
     assert settings.epochs * images / settings.batch_size >= 2000
     assert math.ceil(settings.epochs / settings.validate_every) >= 3

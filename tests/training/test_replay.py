@@ -7,10 +7,10 @@ import torch
 
 from tests.training.test_losses import random_targets
 from wheatedge.model.file import untrained_model
-from wheatedge.training.optimizer import make_optimizer
-from wheatedge.training.settings import Settings
-from wheatedge.training.step import ReplayedSteps, step_losses
-from wheatedge.training.targets import Targets
+from wheatedge.training.loop.optimizer import make_optimizer
+from wheatedge.training.loop.step import ReplayedSteps, step_losses
+from wheatedge.training.losses.targets import Targets
+from wheatedge.training.settings.fields import Settings
 
 pytestmark = [
     pytest.mark.gpu,

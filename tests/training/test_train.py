@@ -2,20 +2,23 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file
 
 import wheatedge
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.scoring import predict
+from wheatedge.model.build import build
 from wheatedge.model.file import load_model
-from wheatedge.training import step
-from wheatedge.training.start import tuned_model
+from wheatedge.training.loop import step
+from wheatedge.training.settings.start import load_tuned
 
 SMALL = {"size": 128, "pretrained": False, "quiet": True}
 
@@ -87,7 +90,8 @@ def test_other_files_in_the_folder_are_never_replaced_unasked(field, tmp_path):
 
 def test_fine_tuning_keeps_what_it_knows_of_a_class_by_name(run):
     tuned, info = load_model(run / "model.safetensors")
-    wider = tuned_model(str(run / "model.safetensors"), ("weed", *info.class_names))
+    wider = build(info.architecture, classes=2)
+    load_tuned(wider, str(run), ("weed", *info.class_names))
     assert torch.equal(wider.dense.score.weight[1], tuned.dense.score.weight[0])
     assert torch.equal(wider.neck.laterals[0][0].weight, tuned.neck.laterals[0][0].weight)
 
@@ -189,6 +193,7 @@ def test_the_papers_protocols_train(protocol, field, tmp_path):
         ({"epochs": 1, "minutes": 1}, "not both"),
         ({"epochs": 0}, "epochs must be"),
         ({"model": "yolo"}, "wh-detr-n"),
+        ({"device": "tpu"}, "auto, cpu"),
         ({"resume": True}, "no run to resume"),
         ({"learning_rat": 1}, "learning_rate"),
     ],
@@ -208,15 +213,34 @@ def test_every_preset_trains_on_a_gpu(preset, precision, field, tmp_path):
     assert float(history(tmp_path)[-1]["loss"]) < float(history(tmp_path)[0]["loss"])
 
 
-def test_a_run_that_release_0_1_began_from_its_bundled_model_resumes(field, tmp_path, monkeypatch):
+def test_a_fine_tune_resumes_after_its_start_is_gone(run, field, tmp_path, monkeypatch):
+    start = shutil.copytree(run, tmp_path / "start")
     options = {"epochs": 2, "validate_every": 1, "size": 128, "quiet": True}
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         after_steps(patch, 4, press_ctrl_c)
-        wheatedge.train(field, tmp_path, weights="random", **options)
-    saved = json.loads((tmp_path / "settings.json").read_text())
-    saved["model"] = {"start": "bundled", "pretrained": True}
-    del saved["settings"]["added_loss"], saved["settings"]["cuda_graphs"]
-    (tmp_path / "settings.json").write_text(json.dumps(saved))
-    weights = wheatedge.train(field, tmp_path, "bundled", resume=True, **options)
-    assert load_model(weights)[0].architecture.width == 64
-    assert [row["epoch"] for row in history(tmp_path)] == ["1", "2"]
+        wheatedge.train(field, tmp_path / "run", start, recipe="field", **options)
+    shutil.rmtree(start)
+    wheatedge.train(field, tmp_path / "run", start, resume=True, **options)
+    assert [row["epoch"] for row in history(tmp_path / "run")] == ["1", "2"]
+    assert json.loads((tmp_path / "run/settings.json").read_text())["recipe"]["p_tone"] > 0
+
+
+def test_a_new_run_removes_only_the_files_that_the_last_one_wrote(field, tmp_path):
+    wheatedge.train(field, tmp_path, epochs=1, **SMALL)
+    (ours,) = (tmp_path / "tensorboard").iterdir()
+    theirs = [tmp_path / "tensorboard/events.out.tfevents.1.x", tmp_path / ".notes.1.partial.txt"]
+    for path in theirs:
+        path.touch()
+    wheatedge.train(field, tmp_path, epochs=1, overwrite=True, **SMALL)
+    assert not ours.exists()
+    assert all(path.exists() for path in theirs)
+
+
+def test_the_vit_preset_trains_on_several_sets_and_empty_photos(field, tmp_path):
+    more = write_synthetic_dataset(tmp_path / "more", 2, 1, 1, size=160)
+    Image.new("RGB", (90, 70), "brown").save(tmp_path / "soil.jpg")
+    network = {"backbone": "vit_tiny_patch16_224", "decoder_layers": 1}
+    options = {"empty": tmp_path / "soil.jpg", "network": network, "recipe": "field", **SMALL}
+    weights = wheatedge.train([field, more], tmp_path / "run", "wh-detr-s", epochs=1, **options)
+    assert json.loads((tmp_path / "run/settings.json").read_text())["data"]["train_images"] == 16
+    assert load_model(weights)[1].source_size == (128, 128)

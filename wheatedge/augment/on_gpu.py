@@ -28,6 +28,7 @@ def launching(device: torch.device) -> Iterator[Any]:
     """Yield Numba's name for torch's current stream on `device`."""
     handle = torch.cuda.current_stream(device).cuda_stream
     with _ONE_LAUNCHER, cuda.gpus[device.index]:
+        gpu.prepare_numba()
         yield cuda.external_stream(handle) if handle else 0
 
 

@@ -50,7 +50,7 @@ def study(
     """Test a paper's claim on your data: train every arm over several seeds, and compare them."""
     from wheatedge.options import as_changes
     from wheatedge.studies.definition import read_study
-    from wheatedge.training.settings import Settings
+    from wheatedge.training.settings.fields import Settings
 
     # Slips are reported before torch has loaded.
     out = out or Path(f"runs/study-{read_study(name).name}")

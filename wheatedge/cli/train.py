@@ -4,21 +4,27 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
-from wheatedge.cli.arguments import Changes, Data, Weights
+from wheatedge.cli.arguments import Changes, Device, Weights
 
 
 def train(
-    data: Data,
+    data: Annotated[
+        list[Path], Argument(help="Folders of labelled images, or label files, in any formats.")
+    ],
     out: Annotated[Path, Option(help="The run folder.")] = Path("runs/train"),
     model: Annotated[
         str,
         Option(
             help="wh-detr-n, wh-detr-s or wh-detr-l; faster-rcnn, fcos, detr or rt-detr; "
-            "or bundled or a .safetensors to tune."
+            "or bundled, a .safetensors or a run folder to fine-tune."
         ),
     ] = "wh-detr-n",
+    empty: Annotated[
+        list[Path] | None, Option(help="Photos, or a folder, with nothing to find. Repeatable.")
+    ] = None,
+    device: Device = "auto",
     size: Annotated[int | None, Option(help="The input's side in pixels. [default: 512]")] = None,
     epochs: Annotated[int | None, Option(help="[default: 50, more for a small set]")] = None,
     minutes: Annotated[float | None, Option(help="Fit the run into this time.")] = None,
@@ -39,7 +45,7 @@ def train(
 ) -> None:
     """Train a detector on labelled photos."""
     from wheatedge.options import as_changes
-    from wheatedge.training.settings import Settings
+    from wheatedge.training.settings.fields import Settings
 
     other = as_changes(changes or ())
     Settings().changed(**other)  # A slip is then reported before torch has loaded.
@@ -47,6 +53,8 @@ def train(
     from wheatedge.training.train import train as run
 
     options = {
+        "empty": empty or (),
+        "device": device,
         "size": size,
         "epochs": epochs,
         "minutes": minutes,

@@ -32,6 +32,8 @@ class Dataset:
     class_names: tuple[str, ...]
     notes: tuple[str, ...] = ()
     """Sentences for the user on whatever was changed or left out while reading."""
+    split_note: str | None = None
+    """The one of `notes` that says how val was drawn, if the labels had none."""
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -26,7 +26,7 @@ def load_dataset(path: Path | str, seed: int = 0) -> Dataset:
         if entry.path
     )
     notes = filter(None, [listing.split_note, *listing.problems.sentences()])
-    return Dataset(samples, listing.class_names, tuple(notes))
+    return Dataset(samples, listing.class_names, tuple(notes), listing.split_note)
 
 
 def check_labels(

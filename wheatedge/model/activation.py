@@ -11,7 +11,7 @@ from wheatedge.model.selection import P3_STRIDE
 def heat_map(network: Network, image: Tensor, threshold: float) -> Tensor:
     """(height / 8, width / 8), from 0 to 1, for uint8 (height, width, 3) and eval mode.
 
-    It is LayerCAM on the backbone's last map of stride 8, which every one of these detectors has:
+    It is LayerCAM on the backbone's last map of stride 8, which all of these detectors have:
     activations, weighted by how much they raise the scores that pass the threshold.
     """
     cells, watched = image.shape[0] // P3_STRIDE, []
@@ -20,12 +20,13 @@ def heat_map(network: Network, image: Tensor, threshold: float) -> Tensor:
         if inputs[0].shape[2] == cells > output.shape[2]:
             watched.append(inputs[0])
 
-    convs = [layer for layer in network.backbone.modules() if isinstance(layer, nn.Conv2d)]
-    hooks = [conv.register_forward_hook(watch) for conv in convs]
-    pixels = image.permute(2, 0, 1)[None].float()
+    pixels = image.permute(2, 0, 1)[None].float().requires_grad_()
     if isinstance(network, WHDETR):
+        hooks = [network.backbone.register_forward_hook(lambda _, __, out: watched.append(out[0]))]
         scores = network(pixels).layers[-1].logits.amax(-1).sigmoid()
     else:
+        convs = [layer for layer in network.backbone.modules() if isinstance(layer, nn.Conv2d)]
+        hooks = [conv.register_forward_hook(watch) for conv in convs]
         scores = network.detect(pixels)[1]
     for hook in hooks:
         hook.remove()

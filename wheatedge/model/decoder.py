@@ -11,7 +11,7 @@ from wheatedge.model.blocks import FeedForward, SelfAttention, residual_mlp, zer
 from wheatedge.model.boxes import refine
 from wheatedge.model.rivalry import Rivalry, rival_overlaps
 from wheatedge.model.sampling import DeformableAttention
-from wheatedge.model.selection import P3_STRIDE, Guesses, Selection
+from wheatedge.model.selection import P3_STRIDE, Predictions, Selection
 
 _TYPICAL_SIDE = 32.0
 
@@ -42,15 +42,15 @@ class DecoderLayer(nn.Module):
         self,
         queries: Tensor,
         positions: Tensor,
-        guesses: Guesses,
+        predictions: Predictions,
         pyramid: list[Tensor],
         real: int,
         allowed: Tensor | None,
-    ) -> tuple[Tensor, Guesses]:
+    ) -> tuple[Tensor, Predictions]:
         """The first `real` queries are the selected ones; any after them are noised."""
-        logits, boxes = guesses
+        logits, boxes = predictions
         if self.rivalry is not None:
-            overlaps = rival_overlaps(guesses.part(slice(real)))
+            overlaps = rival_overlaps(predictions.part(slice(real)))
             if real < queries.shape[1]:
                 overlaps = functional.pad(overlaps, (0, 0, 0, queries.shape[1] - real))
             embedded, penalty = self.rivalry(overlaps)
@@ -61,7 +61,7 @@ class DecoderLayer(nn.Module):
         queries = self.feedforward(self.norm(queries + sampled))
         # Refinements are small beside a box; the factor keeps an optimiser's step small too.
         boxes = refine(boxes, 0.25 * self.box(queries))
-        return queries, Guesses(logits + self.score(queries).float(), boxes)
+        return queries, Predictions(logits + self.score(queries).float(), boxes)
 
 
 class Decoder(nn.Module):
@@ -76,9 +76,9 @@ class Decoder(nn.Module):
 
     def forward(
         self, selection: Selection, pyramid: list[Tensor], noised: NoisedQueries | None
-    ) -> list[Guesses]:
-        """Each layer's guesses: the selected queries' first, then the noised ones'."""
-        queries, (logits, boxes) = selection.embeddings, selection.guesses
+    ) -> list[Predictions]:
+        """Each layer's predictions: the selected queries' first, then the noised ones'."""
+        queries, (logits, boxes) = selection.embeddings, selection.predictions
         real, allowed = queries.shape[1], None
         if noised is not None:
             queries = torch.cat([queries, self.noised_labels(noised.labels)], 1)
@@ -92,11 +92,11 @@ class Decoder(nn.Module):
             # Sides in pixels, not shares of the image, so that crops teach what whole images need.
             place = [_normalised(boxes, pyramid)[..., :2], (boxes[..., 2:] / _TYPICAL_SIDE).log()]
             positions = self.position(torch.cat(place, -1))
-            queries, guesses = layer(
-                queries, positions, Guesses(logits, boxes), pyramid, real, allowed
+            queries, predictions = layer(
+                queries, positions, Predictions(logits, boxes), pyramid, real, allowed
             )
-            outputs.append(guesses)
-            logits, boxes = guesses
+            outputs.append(predictions)
+            logits, boxes = predictions
         return outputs
 
 

@@ -33,11 +33,15 @@ def fold_projections(network: WHDETR) -> None:
     def after_each(layer: nn.Module) -> nn.ModuleList:
         return nn.ModuleList(_composed(projection, layer) for projection in projections)
 
-    network.dense = _adopting(_FoldedSelector, network.dense)
+    selector = network.dense
+    network.dense = _rebuilt(
+        selector, _FoldedSelector, architecture.width, selector.score.out_features
+    )
     network.dense.embeds = after_each(network.dense.embed[0])
     for layer in network.decoder.layers:
-        layer.sampling = sampling = _adopting(LateValues, layer.get_submodule("sampling"))
+        sampling = _rebuilt(layer.get_submodule("sampling"), LateValues, architecture)
         sampling.values = after_each(sampling.value)
+        layer.sampling = sampling
 
 
 def can_fold(network: WHDETR) -> bool:
@@ -94,8 +98,9 @@ def _composed(first: nn.Conv2d, second: nn.Module) -> nn.Conv2d:
     return both
 
 
-def _adopting(kind: type[_Module], module: nn.Module) -> _Module:
-    """An instance of a subclass, with this module's own layers."""
-    adopter = kind.__new__(kind)
-    vars(adopter).update(vars(module))
-    return adopter
+def _rebuilt(module: nn.Module, kind: type[_Module], *arguments: object) -> _Module:
+    """A `kind(*arguments)` that takes over this module's weights."""
+    with torch.device("meta"):
+        rebuilt = kind(*arguments)
+    rebuilt.load_state_dict(module.state_dict(), assign=True)
+    return rebuilt.eval().requires_grad_(False)

@@ -10,15 +10,15 @@ from wheatedge.model.blocks import ConvNorm, GSConv
 from wheatedge.model.decoder import Decoder, NoisedQueries
 from wheatedge.model.depthwise import adopt_depthwise
 from wheatedge.model.neck import Neck
-from wheatedge.model.selection import Guesses, PeakSelector, Selection, TokenSelector
+from wheatedge.model.selection import PeakSelector, Predictions, Selection, TokenSelector
 
 
 class Outputs(NamedTuple):
     selection: Selection
-    layers: list[Guesses]
-    """Each decoder layer's guesses; the last are the detections."""
-    denoised: list[Guesses]
-    """Each layer's guesses for the noised queries."""
+    layers: list[Predictions]
+    """Each decoder layer's predictions; the last are the detections."""
+    denoised: list[Predictions]
+    """Each layer's predictions for the noised queries."""
 
 
 def _projection(architecture: Architecture) -> nn.Module:

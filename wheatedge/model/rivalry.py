@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from wheatedge.model.boxes import EPSILON, area, intersection, to_xyxy
-from wheatedge.model.selection import Guesses
+from wheatedge.model.selection import Predictions
 
 # Of two equal scores the earlier query is the better, so one of a tied pair always yields.
 _TIE_BREAK = 1e-5
@@ -12,9 +12,9 @@ _TIE_BREAK = 1e-5
 _PENALTY_GAIN = 4.0
 
 
-def rival_overlaps(guesses: Guesses) -> Tensor:
+def rival_overlaps(predictions: Predictions) -> Tensor:
     """(batch, n, 2): the largest IoU with a better query, and share of own area, both squared."""
-    logits, boxes = guesses.logits.detach(), guesses.boxes_cxcywh.detach()
+    logits, boxes = predictions.logits.detach(), predictions.boxes_cxcywh.detach()
     rank = logits.amax(-1) - _TIE_BREAK * torch.arange(logits.shape[1], device=logits.device)
     corners, areas = to_xyxy(boxes), area(boxes) + EPSILON
     shared = intersection(corners[:, :, None], corners[:, None])

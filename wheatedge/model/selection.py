@@ -19,19 +19,19 @@ _PRIOR_LOGIT = -math.log(99)
 _SHOULDER_PENALTY = 4.0
 
 
-class Guesses(NamedTuple):
+class Predictions(NamedTuple):
     logits: Tensor  # (batch, n, classes)
     boxes_cxcywh: Tensor  # (batch, n, 4)
 
-    def part(self, chosen: slice) -> Guesses:
-        return Guesses(self.logits[:, chosen], self.boxes_cxcywh[:, chosen])
+    def part(self, chosen: slice) -> Predictions:
+        return Predictions(self.logits[:, chosen], self.boxes_cxcywh[:, chosen])
 
 
 class Selection(NamedTuple):
     embeddings: Tensor  # (batch, queries, width)
-    guesses: Guesses
-    dense: Guesses | None
-    """A guess at every cell of P3, where the selector makes one for training."""
+    predictions: Predictions
+    dense: Predictions | None
+    """A prediction at every cell of P3, where the selector makes one for training."""
 
 
 def cell_anchors(rows: int, columns: int, stride: int, device: torch.device) -> Tensor:
@@ -80,8 +80,8 @@ class PeakSelector(nn.Module):
         features = _rows(tokens, chosen)
         return Selection(
             self.embed(features),
-            Guesses(_rows(logits, chosen), refine(anchors[chosen], self.box(features))),
-            Guesses(logits, refine(anchors, self.box(tokens))) if self.training else None,
+            Predictions(_rows(logits, chosen), refine(anchors[chosen], self.box(features))),
+            Predictions(logits, refine(anchors, self.box(tokens))) if self.training else None,
         )
 
 
@@ -108,5 +108,7 @@ class TokenSelector(nn.Module):
             ]
         )
         embeddings = _rows(tokens, chosen)
-        guesses = Guesses(_rows(logits, chosen), refine(anchors[chosen], self.box(embeddings)))
-        return Selection(embeddings.detach(), guesses, None)
+        predictions = Predictions(
+            _rows(logits, chosen), refine(anchors[chosen], self.box(embeddings))
+        )
+        return Selection(embeddings.detach(), predictions, None)

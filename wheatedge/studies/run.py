@@ -21,7 +21,6 @@ from wheatedge.studies.definition import Study, TrainOptions, merged, read_study
 from wheatedge.studies.report import Report, check_room
 from wheatedge.studies.summary import summarise
 from wheatedge.studies.trial import Trial
-from wheatedge.training.prepare import starting_network
 
 _MODELS = (*PRESETS, *BASELINES, bundled.NAME)
 _MOST_SEEDS = 100
@@ -119,12 +118,16 @@ def _check(trials: list[Trial]) -> None:
             raise WheatedgeError(
                 f"{trial.folder.path} is another run ({difference}): match it, or use a new --out."
             )
-    plans = (trial.plan() for trial in trials if trial.seed == 0 and not trial.is_trained())
-    starts = {
-        repr((request.description, request.weights)): (request, job) for request, job in plans
-    }
-    for request, job in list(starts.values())[1:]:
-        starting_network(request, job)
+    unstarted = [trial for trial in trials if not trial.has_work()]
+    for trial in trials:
+        if trial.earlier_start() and any(other.model == trial.model for other in unstarted):
+            raise WheatedgeError(
+                f"{trial.folder.path} began from an earlier {trial.model}, so new runs cannot be "
+                "compared with it: keep to its --seeds and --arm, or use a new --out."
+            )
+    runs = (trial.plan() for trial in unstarted if trial.seed == 0)
+    for run in list({repr(run.start): run for run in runs}.values())[1:]:
+        run.network()
 
 
 def _split_at_random(dataset: Dataset, share: float) -> Dataset:

@@ -15,11 +15,12 @@ from wheatedge.export.runtime.open import open_runtime
 from wheatedge.files import write_text
 from wheatedge.inference.detector import Detector
 from wheatedge.metrics.matching import match
+from wheatedge.options import as_changes
 from wheatedge.studies.definition import TrainOptions
 from wheatedge.studies.hidden_heads import cover_heads, overlapping
-from wheatedge.training.job import Job
-from wheatedge.training.prepare import Request, plan_job, read_request
-from wheatedge.training.run_folder import RunFolder, labels_checksum
+from wheatedge.training.run_folder import RunFolder
+from wheatedge.training.settings.run import Run, Stored, labels_checksum, resolve_run
+from wheatedge.training.settings.start import Start
 from wheatedge.training.train import train
 
 SplitScores = dict[str, dict[str, float | None]]
@@ -38,18 +39,32 @@ class Trial:
     def folder(self) -> RunFolder:
         return RunFolder(self.out / self.model / self.arm / f"seed-{self.seed}")
 
-    def plan(self) -> tuple[Request, Job]:
-        request = read_request(self.model, seed=self.seed, **self.options)
-        return request, plan_job(self.dataset, request, earlier={})
+    def plan(self) -> Run:
+        """Today's defaults apply, so that runs made in other ways show as different."""
+        stored = Stored(start) if (start := self.earlier_start()) else None
+        return resolve_run(self.dataset, self.model, stored, seed=self.seed, **self.options)
+
+    def earlier_start(self) -> Start | None:
+        """The start of its saved work, if that had a backbone or file that its model now lacks."""
+        if not self.has_work():
+            return None
+        then = self.folder.stored().start
+        now = Start.named(self.model).changed(
+            as_changes(self.options.get("network", ())), None, True
+        )
+        is_same = then.architecture.get("backbone") == now.architecture.get("backbone")
+        return None if is_same and then.tuned == now.tuned else then
 
     def is_trained(self) -> bool:
         return self.folder.has_begun() and self.folder.saved()["finished"]
 
+    def has_work(self) -> bool:
+        return self.is_trained() or self.folder.checkpoint.exists()
+
     def difference(self) -> str | None:
         """How the work that is saved in its folder differs from this trial, if it does."""
-        job = self.plan()[1]
-        has_work = self.is_trained() or self.folder.checkpoint.exists()
-        return self.folder.difference(job) if has_work else None
+        run = self.plan()
+        return self.folder.difference(run) if self.has_work() else None
 
     def scores(self) -> SplitScores | None:
         """None until the trial is finished, or if the held-out images have changed since."""

@@ -1,6 +1,5 @@
 """The pictures in a run folder."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -8,13 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from wheatedge.data.dataset import Sample
 from wheatedge.data.images import read_image
-from wheatedge.drawing import draw_boxes
-from wheatedge.files import replacing
+from wheatedge.drawing import draw_boxes, save_figure
+from wheatedge.evaluation.scoring import Evaluation
 from wheatedge.metrics.matching import match
 from wheatedge.metrics.scores import precision_recall_curve
-from wheatedge.training.validation import Validation
 
 _WORST_COLUMNS, _WORST_ROWS, _TILE, _CAPTION = 3, 2, 512, 24
 _HIT, _FALSE, _MISSED = (255, 255, 255), (0, 200, 255), (255, 0, 0)
@@ -36,28 +33,27 @@ def curves(history: list[dict[str, float]], path: Path) -> None:
         axes.set(title=title, xlabel="minutes")
         axes.legend(names, fontsize="small")
         axes.grid(alpha=0.3)
-    _save(figure, path)
+    save_figure(figure, path)
 
 
-def precision_recall(best: Validation, samples: Sequence[Sample], path: Path) -> None:
-    precision, recall = precision_recall_curve(best.detections, samples)
+def precision_recall(best: Evaluation, path: Path) -> None:
+    precision, recall = precision_recall_curve(best.detections, best.dataset.samples)
     figure = Figure((5, 4.5))
     axes = figure.subplots()
-    axes.plot(recall, precision, label=f"AP50 {best.scores.ap50:.3f}")
+    axes.plot(recall, precision, label=f"AP50 {best.overall.ap50:.3f}")
     axes.plot(
-        best.scores.recall, best.scores.precision, "o", label=f"threshold {best.info.threshold:.2f}"
+        best.overall.recall, best.overall.precision, "o", label=f"threshold {best.threshold:.2f}"
     )
     axes.set(title="Validation", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
     axes.legend(loc="lower left")
     axes.grid(alpha=0.3)
-    _save(figure, path)
+    save_figure(figure, path)
 
 
-def worst_images(best: Validation, samples: Sequence[Sample], path: Path) -> None:
+def worst_images(best: Evaluation, path: Path) -> None:
     """The images with most mistakes: hits in white, false detections in blue, misses in red."""
     judged = []
-    for found, sample in zip(best.detections, samples, strict=True):
-        counted = found.above(best.info.threshold)
+    for counted, sample in zip(best.counted, best.dataset.samples, strict=True):
         hits, missed = match(counted, sample)
         boxes = counted.boxes_xyxy
         judged.append((sample.path, boxes[hits], boxes[~hits], sample.boxes_xyxy[missed]))
@@ -75,10 +71,4 @@ def worst_images(best: Validation, samples: Sequence[Sample], path: Path) -> Non
         cv2.putText(image, caption, (4, 17), cv2.FONT_HERSHEY_SIMPLEX, 0.5, _HIT, 1, cv2.LINE_AA)
         row, column = divmod(index, _WORST_COLUMNS)
         sheet.paste(Image.fromarray(image), (column * _TILE, row * (_TILE + _CAPTION)))
-    with replacing(path) as temporary:
-        sheet.save(temporary, quality=90)
-
-
-def _save(figure: Figure, path: Path) -> None:
-    with replacing(path) as temporary:
-        figure.savefig(temporary)
+    save_figure(np.asarray(sheet), path)

@@ -3,27 +3,24 @@
 import csv
 import json
 import platform
-import shutil
-import zlib
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
-from wheatedge import __version__
-from wheatedge.data.dataset import Sample
+from wheatedge import __version__, bundled
+from wheatedge.augment.recipe import Recipe
 from wheatedge.errors import WheatedgeError
+from wheatedge.evaluation.scoring import Evaluation
 from wheatedge.files import refuse_existing, replacing, write_text
-from wheatedge.metrics.scores import score_by_domain
 from wheatedge.model.build import Network
 from wheatedge.model.file import save_model
 from wheatedge.training import plots
-from wheatedge.training.job import Job
-from wheatedge.training.validation import Validation
+from wheatedge.training.settings.run import Run, Stored
+from wheatedge.training.settings.start import Start, TunedModel
 
 _VERSIONED = ("torch", "lightning", "timm", "numba", "numpy")
 _WRITTEN = (
@@ -36,7 +33,16 @@ _WRITTEN = (
     "precision_recall.png",
     "worst.jpg",
 )
+_EVENTS_SUFFIX = ".wheatedge"
+"""Marks our own TensorBoard files, the only ones that a new run removes."""
 _SCORE_COLUMNS = ("ap50", "ap", "ada", "count_mae", "threshold")
+_FIRST_BUNDLED = TunedModel(
+    768,
+    52.713850021362305,
+    ["wheat_head"],
+    "0160a3697b31977735baa2e5804b5220d77830e8ac06ef23a596c72aeb59bc60",
+)
+"""What `bundled` was in release 0.1.0, whose run folders do not describe the model they tune."""
 
 
 class RunFolder:
@@ -71,28 +77,46 @@ class RunFolder:
                 return saved
         raise WheatedgeError(f"{self.path} holds no run to resume.")
 
-    def difference(self, job: Job) -> str | None:
-        """How the run in this folder differs from `job`, if it does."""
+    def stored(self) -> Stored:
         saved = self.saved()
-        for part, now in json.loads(json.dumps(_decisions(job))).items():
+        try:
+            architecture = dict(saved["model"])
+            name, weights, _ = (architecture.pop(k, "") for k in ("start", "weights", "pretrained"))
+            tuned = TunedModel(**saved["tuned"]) if saved.get("tuned") else None
+            if weights == "file" and not tuned:
+                tuned = _FIRST_BUNDLED if name == bundled.NAME else TunedModel.read(name)
+            start, recipe = Start(name, weights, architecture, tuned), Recipe(**saved["recipe"])
+            return Stored(start, recipe, saved["settings"], saved.get("scale", {}))
+        except (KeyError, TypeError, ValueError) as error:
+            raise WheatedgeError(
+                f"{self._settings} is damaged, or comes from a newer wheatedge."
+            ) from error
+
+    def difference(self, run: Run) -> str | None:
+        """How the run in this folder differs from `run`, if it does."""
+        saved = self.saved()
+        for part, now in json.loads(json.dumps(run.decisions())).items():
             # An earlier release recorded fewer names.
-            for name in filter(saved[part].__contains__, now):
+            for name in filter(saved.get(part, {}).__contains__, now):
                 if now[name] != saved[part][name]:
                     return f"its {part} had {name}={saved[part][name]}, not {now[name]}"
         return None
 
-    def begin(self, job: Job, resumed: bool) -> None:
+    def begin(self, run: Run, resumed: bool) -> None:
         if not resumed:
             # An earlier model stays until this run has one of its own to put there.
             self.checkpoint.unlink(missing_ok=True)
-            shutil.rmtree(self.path / "tensorboard", ignore_errors=True)
+            for events in self.path.glob(f"tensorboard/events.out.tfevents.*{_EVENTS_SUFFIX}"):
+                events.unlink()
         for left_by_a_kill in self.path.glob(".*.partial.*"):
-            left_by_a_kill.unlink()
+            stem, *_, suffix = left_by_a_kill.name[1:].split(".")
+            if f"{stem}.{suffix}" in (*_WRITTEN, self.checkpoint.name):
+                left_by_a_kill.unlink()
         versions = {"wheatedge": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _VERSIONED}
-        self._record = {**_decisions(job), "versions": versions, "finished": False}
+        self._record = {**run.decisions(), "versions": versions, "finished": False}
         write_text(self._settings, json.dumps(self._record, indent=2))
-        self._board = SummaryWriter(str(self.path / "tensorboard"))
+        self._board = SummaryWriter(str(self.path / "tensorboard"), filename_suffix=_EVENTS_SUFFIX)
 
     def log(self, history: list[dict[str, float]]) -> None:
         """Record the epoch that has just ended."""
@@ -110,18 +134,11 @@ class RunFolder:
         if "ap50" in latest:
             plots.curves(history, self.path / "curves.png")
 
-    def keep_best(self, model: Network, best: Validation, job: Job) -> None:
-        save_model(model, best.info, self.model)
-        samples, threshold = job.validation.samples, best.info.threshold
-        domains = score_by_domain(best.detections, samples, threshold)
-        scores = {
-            **asdict(best.scores),
-            "threshold": threshold,
-            "domains": {name: asdict(scores) for name, scores in domains.items()},
-        }
-        write_text(self.path / "validation.json", json.dumps(scores, indent=2))
-        plots.precision_recall(best, samples, self.path / "precision_recall.png")
-        plots.worst_images(best, samples, self.path / "worst.jpg")
+    def keep_best(self, model: Network, best: Evaluation, run: Run) -> None:
+        save_model(model, replace(run.info, threshold=best.threshold), self.model)
+        write_text(self.path / "validation.json", json.dumps(best.as_json(), indent=2))
+        plots.precision_recall(best, self.path / "precision_recall.png")
+        plots.worst_images(best, self.path / "worst.jpg")
 
     def close(self, finished: bool) -> None:
         if self._board is None:
@@ -130,31 +147,3 @@ class RunFolder:
         if finished:
             write_text(self._settings, json.dumps({**self._record, "finished": True}, indent=2))
             self.checkpoint.unlink(missing_ok=True)
-
-
-def labels_checksum(samples: Iterable[Sample]) -> int:
-    checksum = 0
-    for sample in samples:
-        checksum = zlib.crc32(sample.boxes_xyxy.tobytes() + sample.labels.tobytes(), checksum)
-    return checksum
-
-
-def _decisions(job: Job) -> dict[str, dict[str, Any]]:
-    # This is all that release 0.1.0 recorded of a start.
-    pretrained = {} if job.weights == "file" else {"pretrained": job.weights != "random"}
-    return {
-        "model": {
-            "start": job.start,
-            "weights": job.weights,
-            **pretrained,
-            **job.info.architecture,
-        },
-        "data": {
-            "train_images": len(job.training),
-            "val_images": len(job.validation),
-            "class_names": job.info.class_names,
-            "labels_checksum": labels_checksum([*job.training.samples, *job.validation.samples]),
-        },
-        "settings": asdict(job.settings),
-        "recipe": asdict(job.recipe),
-    }

@@ -3,68 +3,71 @@
 import logging
 import signal
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from rich.console import Console
 
-from wheatedge.data.dataset import Dataset
-from wheatedge.data.load import load_dataset
 from wheatedge.errors import WheatedgeError
-from wheatedge.training.machine import is_first_process, keep_freed_memory, make_trainer
-from wheatedge.training.module import Learner
-from wheatedge.training.prepare import as_begun, plan_job, read_request, starting_network
-from wheatedge.training.progress import ProgressDisplay
+from wheatedge.system.device import name_device
+from wheatedge.tables import explained
+from wheatedge.training.data import Source, training_data
+from wheatedge.training.loop.learner import Learner
+from wheatedge.training.loop.progress import ProgressDisplay
+from wheatedge.training.loop.schedule import Clock
+from wheatedge.training.loop.supervisor import Supervisor
+from wheatedge.training.loop.trainer import is_first_process, keep_freed_memory, make_trainer
 from wheatedge.training.run_folder import RunFolder
-from wheatedge.training.schedule import Clock
-from wheatedge.training.supervisor import Supervisor
+from wheatedge.training.settings.run import resolve_run
 
 
 def train(
-    data: str | Path | Dataset,
+    data: Source | Sequence[Source],
     out: str | Path,
     model: str | Path = "wh-detr-n",
     *,
+    empty: str | Path | Sequence[str | Path] = (),
     protocol: str | None = None,
+    device: str = "auto",
     resume: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
     **options: Any,
 ) -> Path:
-    """Train a named model, or fine-tune a `.safetensors` file, and return the best model's path.
+    """Train a named model, or fine-tune a file or run folder, and return the best model's path.
 
+    `data` is one labelled set or several, and `empty` names photos with nothing to find.
     `options` are `weights`, `pretrained`, `recipe`, changes to it in `augment`, changes to the
     preset in `network`, and the fields of `Settings`, such as `size`, `epochs` or `minutes`. They
     override the protocol's; None leaves one at its default.
     """
-    clock = Clock()
+    clock, folder = Clock(), RunFolder(Path(out))
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     console.quiet = quiet or not is_first_process()
-    request, folder = read_request(str(model), protocol, **options), RunFolder(Path(out))
     folder.check_usable(resume, overwrite)
-    dataset = data if isinstance(data, Dataset) else load_dataset(Path(data))
+    dataset = training_data(data, [empty] if isinstance(empty, str | Path) else empty)
     for note in dataset.notes:
         console.print(note)
     checkpoint = folder.checkpoint if resume and folder.checkpoint.exists() else None
-    if checkpoint:
-        request = as_begun(request, folder.saved())
-    job = plan_job(dataset, request, folder.saved()["settings"] if resume else {})
-    if resume and (difference := folder.difference(job)):
+    stored = folder.stored() if checkpoint else None
+    run = resolve_run(dataset, str(model), stored, protocol=protocol, device=device, **options)
+    if checkpoint and (difference := folder.difference(run)):
         raise WheatedgeError(f"Resume with the run's own data and options: {difference}.")
-    network = starting_network(request, job)
 
     keep_freed_memory()
-    learner = Learner(network, job)
+    learner = Learner(run.network(resumed=checkpoint is not None), run)
     callbacks = [Supervisor(learner, folder, clock), ProgressDisplay(learner, console)]
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    trainer = make_trainer(job.settings, callbacks)
+    trainer = make_trainer(run.settings, run.device, callbacks)
+    processes = f", in {trainer.world_size} processes" * (trainer.world_size > 1)
     console.print(
-        f"Training {job.start} ({job.weights} weights) on {len(job.training)} images "
-        f"at {job.settings.size} px: "
-        f"{trainer.world_size} x {trainer.strategy.root_device.type}, {trainer.precision}."
+        f"Training {run.start.name} ({run.start.weights} weights) on {len(run.training)} images "
+        f"at {run.settings.size} px, on {name_device(run.device)}{processes} ({trainer.precision})."
     )
+    console.print(explained("Each check on val gives AP50 and ADA."))
     finished = False
     try:
         with warnings.catch_warnings():

@@ -39,7 +39,9 @@ class FeatureBackbone(nn.Module):
             whole: Any = timm.create_model(name, features_only=True)
             last = {stride: index for index, stride in enumerate(whole.feature_info.reduction())}
             self._levels = [whole.feature_info.out_indices[last[stride]] for stride in strides]
-            self.network = timm.create_model(name, features_only=True, out_indices=self._levels)
+            self.network: Any = timm.create_model(
+                name, features_only=True, out_indices=self._levels
+            )
             self.normalise = Normalise(whole)
             levels = self.eval()(torch.zeros(_TRIAL_SHAPE))
         except (RuntimeError, AssertionError, KeyError, ValueError, TypeError) as error:

@@ -32,12 +32,12 @@ class ViTBackbone(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
         self._name = name
-        self.transformer: Any = _plain_vit(name)
+        self.transformer = _plain_vit(name)
         for block in self.transformer.blocks:
             block.attn.fused_attn = False  # On a CPU, two plain products are far faster.
         self.normalise = Normalise(self.transformer)
         self.detail = FeatureBackbone(_DETAIL, strides=(8,))
-        del self.detail.get_submodule("network.blocks")[2:]  # type: ignore[attr-defined]
+        del self.detail.network.blocks[2:]  # timm would run the later stages for nothing.
         width = 2 * self.transformer.embed_dim
         self.channels = [width // 4 + self.detail.channels[0], width, width]
 
@@ -78,7 +78,7 @@ class ViTBackbone(nn.Module):
         return torch.cat(kept, -1)
 
 
-def _plain_vit(name: str) -> VisionTransformer:
+def _plain_vit(name: str) -> Any:
     try:
         vit = timm.create_model(name, **_SHAPE)
     except (TypeError, AssertionError, RuntimeError):

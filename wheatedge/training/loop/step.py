@@ -9,11 +9,11 @@ from torch import Tensor
 from wheatedge.model.decoder import NoisedQueries
 from wheatedge.model.network import WHDETR, Outputs
 from wheatedge.model.selection import P3_STRIDE
-from wheatedge.training.loss import losses, to_match
-from wheatedge.training.matching import assign, matching_costs
-from wheatedge.training.recording import record, rehearse
-from wheatedge.training.settings import Settings
-from wheatedge.training.targets import Targets
+from wheatedge.training.loop.cuda_graphs import record, rehearse
+from wheatedge.training.losses.matching import assign, matching_costs
+from wheatedge.training.losses.targets import Targets
+from wheatedge.training.losses.total import losses, to_match
+from wheatedge.training.settings.fields import Settings
 
 _SLOT_MULTIPLE = 64
 

@@ -10,8 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from wheatedge.model.backbones.vit import ViTBackbone
 from wheatedge.model.build import Network
-from wheatedge.training.recording import Replayed
-from wheatedge.training.settings import Settings
+from wheatedge.training.loop.cuda_graphs import Replayed
+from wheatedge.training.settings.fields import Settings
 
 _MOMENTUM = 0.9
 _MIN_MATRIX_SIDE = 16
@@ -90,15 +90,15 @@ def _is_tall(weight: Tensor) -> bool:
 def make_optimizer(model: Network, settings: Settings, fused: bool, cuda_graphs: bool) -> MuonAdam:
     """Each group keeps its `peak_lr`, which the schedule scales."""
     # Muon would double a transformer's step, and the small network beside it needs the full rate.
-    is_vit = isinstance(model.backbone, ViTBackbone)
-    backbone = set((model.backbone.transformer if is_vit else model.backbone).parameters())
+    vit = model.backbone.transformer if isinstance(model.backbone, ViTBackbone) else None
+    backbone = set((vit or model.backbone).parameters())
     groups = defaultdict(list)
     for weight in model.parameters():
         if weight.requires_grad:
             is_matrix = min(len(weight), weight.numel() // len(weight)) >= _MIN_MATRIX_SIDE
             is_depthwise = weight.dim() == 4 and weight.shape[1] == 1
             muon = settings.optimizer == "muon" and is_matrix and not is_depthwise
-            muon = muon and not (is_vit and weight in backbone)
+            muon = muon and not (vit and weight in backbone)
             groups[weight in backbone, weight.dim() > 1, muon].append(weight)
     return MuonAdam(
         [

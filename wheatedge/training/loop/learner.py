@@ -17,14 +17,14 @@ from wheatedge.model.backbones.vit import ViTBackbone
 from wheatedge.model.build import Network
 from wheatedge.model.network import WHDETR
 from wheatedge.model.selection import P3_STRIDE
-from wheatedge.training.average import WeightAverage
-from wheatedge.training.denoising import noise
-from wheatedge.training.job import Job
-from wheatedge.training.optimizer import make_optimizer
-from wheatedge.training.schedule import RunState, rate_factor
-from wheatedge.training.step import ReplayedSteps, step_losses
-from wheatedge.training.survey import boxes_per_pixel
-from wheatedge.training.targets import Targets
+from wheatedge.training.loop.average import WeightAverage
+from wheatedge.training.loop.optimizer import make_optimizer
+from wheatedge.training.loop.schedule import RunState, rate_factor
+from wheatedge.training.loop.step import ReplayedSteps, step_losses
+from wheatedge.training.losses.denoising import noise
+from wheatedge.training.losses.targets import Targets
+from wheatedge.training.settings.data_scale import boxes_per_pixel
+from wheatedge.training.settings.run import Run
 
 _MAX_GRADIENT_NORM = 1.0
 _FEWEST_QUERIES, _QUERIES_TO_A_BOX = 32, 1.7
@@ -35,38 +35,38 @@ _MAX_SKIPPED_STEPS = 30
 class Learner(lightning.LightningModule):
     average: WeightAverage
 
-    def __init__(self, model: Network, job: Job) -> None:
+    def __init__(self, model: Network, run: Run) -> None:
         super().__init__()
         self.model = model.train().to(memory_format=torch.channels_last)
-        self.job, self.state = job, RunState()
-        self._density = boxes_per_pixel(job.training, job.info)
+        self.run, self.state = run, RunState()
+        self._density = boxes_per_pixel(run.training, run.info)
         self._saved_average: dict[str, Tensor] | None = None
         self._skipped_steps = 0
         self._replayed: ReplayedSteps | None = None
         if isinstance(model, WHDETR):
-            model.decoder.noised_labels.requires_grad_(job.settings.denoising > 0)
-        if isinstance(model.backbone, ViTBackbone) and job.weights != "random":
+            model.decoder.noised_labels.requires_grad_(run.settings.denoising > 0)
+        if isinstance(model.backbone, ViTBackbone) and run.start.weights != "random":
             model.backbone.freeze_first_third()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused step unscales float16 gradients itself, too late for clipping.
         fused = self.trainer.precision != "16-mixed"
-        return make_optimizer(self.model, self.job.settings, fused, self._uses_graphs())
+        return make_optimizer(self.model, self.run.settings, fused, self._uses_graphs())
 
     def _uses_graphs(self) -> bool:
         # Float16's gradients need a loss scale that keeps changing.
         is_plain = self.trainer.precision != "16-mixed" and self.trainer.world_size == 1
-        return self.job.settings.cuda_graphs and self.device.type == "cuda" and is_plain
+        return self.run.settings.cuda_graphs and self.device.type == "cuda" and is_plain
 
     def train_dataloader(self) -> "_Epochs":
-        settings = self.job.settings
+        settings = self.run.settings
         self.loader = Loader(
-            self.job.training,
+            self.run.training,
             split=None,
             size=self.crop_size(),
-            scale=self.job.info.source_scale,
+            scale=self.run.info.source_scale,
             batch_size=settings.batch_size,
-            recipe=self.job.recipe,
+            recipe=self.run.recipe,
             seed=settings.seed,
             path=settings.loader,
             cache=settings.cache,
@@ -80,27 +80,27 @@ class Learner(lightning.LightningModule):
 
     def crop_size(self) -> int:
         # Batch norm needs more than one cell of the top level, even from a batch of one image.
-        top_stride = P3_STRIDE << (self.job.info.architecture.get("levels", 3) - 1)
-        return max(self.job.settings.crop_size(self.state.progress), top_stride + SIZE_MULTIPLE)
+        top_stride = P3_STRIDE << (self.run.info.architecture.get("levels", 3) - 1)
+        return max(self.run.settings.crop_size(self.state.progress), top_stride + SIZE_MULTIPLE)
 
     def transfer_batch_to_device(self, batch: Batch, *_: Any, **__: Any) -> Batch:
         return batch  # The loader made it there.
 
     def prepare_steps(self) -> None:
         """Once the model is on its device, and any checkpoint has been read."""
-        self.average = WeightAverage(self.model, self.job.settings.ema_share)
+        self.average = WeightAverage(self.model, self.run.settings.ema_share)
         if self._saved_average is not None:
             self.average.model.load_state_dict(self._saved_average)
         # The number of noised queries changes from batch to batch.
         if (
             self._uses_graphs()
             and isinstance(self.model, WHDETR)
-            and not self.job.settings.denoising
+            and not self.run.settings.denoising
         ):
-            self._replayed = ReplayedSteps(self.model, self.job.settings)
+            self._replayed = ReplayedSteps(self.model, self.run.settings)
 
     def training_step(self, batch: Batch, *_: Any) -> dict[str, Tensor]:
-        model, settings, images = self.model, self.job.settings, batch.images
+        model, settings, images = self.model, self.run.settings, batch.images
         seed = hash((settings.seed, self.state.batches, self.global_rank))
         if not isinstance(model, WHDETR):
             torch.manual_seed(seed)  # They sample and drop out, and a resumed run must do the same.
@@ -114,7 +114,7 @@ class Learner(lightning.LightningModule):
             return {"loss": loss, "parts": parts}
         noised = None
         if settings.denoising:
-            noised = noise(targets, len(self.job.info.class_names), settings.denoising, seed)
+            noised = noise(targets, len(self.run.info.class_names), settings.denoising, seed)
         parts = step_losses(model, images, targets, queries, settings, noised)
         return {"loss": parts.sum(), "parts": parts.detach()}
 
@@ -130,7 +130,7 @@ class Learner(lightning.LightningModule):
         return min(most, max(_FEWEST_QUERIES, wanted))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        factor = rate_factor(self.job.settings, self.state)
+        factor = rate_factor(self.run.settings, self.state)
         for group in optimizer.param_groups:
             group["lr"] = factor * group["peak_lr"]
         weights = [weight for group in optimizer.param_groups for weight in group["params"]]

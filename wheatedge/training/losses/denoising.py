@@ -4,8 +4,8 @@ import torch
 
 from wheatedge.model.boxes import to_cxcywh, to_xyxy
 from wheatedge.model.decoder import NoisedQueries
-from wheatedge.training.matching import UNMATCHED
-from wheatedge.training.targets import Targets
+from wheatedge.training.losses.matching import UNMATCHED
+from wheatedge.training.losses.targets import Targets
 
 _LABEL_NOISE = 0.25
 

@@ -7,11 +7,11 @@ from typing import Any
 import lightning
 import torch
 
-from wheatedge.training.loss import Losses
-from wheatedge.training.module import Learner, diverged
+from wheatedge.training.loop.learner import Learner, diverged
+from wheatedge.training.loop.schedule import Clock, advance_by_clock
+from wheatedge.training.loop.validation import validate
+from wheatedge.training.losses.total import Losses
 from wheatedge.training.run_folder import RunFolder
-from wheatedge.training.schedule import Clock, advance_by_clock
-from wheatedge.training.validation import validate
 
 _CHECKPOINT_SECONDS = 30
 # Until a validation has been timed: inference costs about this share of training on a pixel.
@@ -21,7 +21,7 @@ _INFERENCE_SHARE, _PLOT_SECONDS = 0.5, 2.0
 class Supervisor(lightning.Callback):
     def __init__(self, learner: Learner, folder: RunFolder, clock: Clock) -> None:
         self._learner, self._folder, self._clock = learner, folder, clock
-        self._settings = learner.job.settings
+        self._settings = learner.run.settings
         self._validation_seconds: float | None = None
         self._seconds_a_pixel = deque[float](maxlen=21)
 
@@ -29,8 +29,9 @@ class Supervisor(lightning.Callback):
         self._learner.prepare_steps()
         self._clock.add(self._learner.state.seconds)
         if trainer.is_global_zero:
-            self._folder.begin(self._learner.job, resumed=self._learner.state.epochs > 0)
-        if self._learner.job.knows_classes and self._learner.state.epochs == 0:
+            self._folder.begin(self._learner.run, resumed=self._learner.state.epochs > 0)
+        run = self._learner.run
+        if run.start.knows(run.info.class_names) and self._learner.state.epochs == 0:
             self._validate(trainer)  # So that tuning never ends with a worse model than it began.
         self._paced_at = self._saved_at = self._clock()
 
@@ -66,9 +67,9 @@ class Supervisor(lightning.Callback):
         """The time to keep back for the last validation."""
         if self._validation_seconds is not None:
             return self._validation_seconds
-        job = self._learner.job
-        width, height = job.info.source_size
-        pixels = len(job.validation) * width * height * job.info.source_scale**2
+        run = self._learner.run
+        width, height = run.info.source_size
+        pixels = len(run.validation) * width * height * run.info.source_scale**2
         # A median, or one slow step could end the run early.
         return _INFERENCE_SHARE * statistics.median(self._seconds_a_pixel) * pixels + _PLOT_SECONDS
 
@@ -104,10 +105,10 @@ class Supervisor(lightning.Callback):
 
     def _validate(self, trainer: lightning.Trainer) -> dict[str, float]:
         learner, state = self._learner, self._learner.state
-        result = validate(learner.average.model, learner.job)
-        scores = result.scores
+        result = validate(learner.average.model, learner.run)
+        scores = result.overall
         if state.record_validation(scores.fitness) and trainer.is_global_zero:
-            self._folder.keep_best(learner.average.model, result, learner.job)
+            self._folder.keep_best(learner.average.model, result, learner.run)
         if self._settings.patience and state.stale_validations >= self._settings.patience:
             trainer.should_stop = True
         return {
@@ -115,5 +116,5 @@ class Supervisor(lightning.Callback):
             "ap": scores.ap,
             "ada": scores.ada,
             "count_mae": scores.count_mae,
-            "threshold": result.info.threshold,
+            "threshold": result.threshold,
         }

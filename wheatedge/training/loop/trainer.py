@@ -9,15 +9,16 @@ import torch
 from lightning.pytorch.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.training.checkpoint import SafeCheckpointIO
-from wheatedge.training.settings import Settings
+from wheatedge.system.device import gpu_index
+from wheatedge.training.loop.checkpoint import SafeCheckpointIO
+from wheatedge.training.settings.fields import Settings
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def fastest_precision() -> str:
+def fastest_precision(gpu: bool) -> str:
     """Mixed precision only where the hardware has it: emulated bf16 is many times slower."""
-    if torch.cuda.is_available():
+    if gpu:
         native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         return "bf16-mixed" if native_bf16 else "16-mixed"
     return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
@@ -34,23 +35,26 @@ def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def make_trainer(settings: Settings, callbacks: list[lightning.Callback]) -> lightning.Trainer:
+def make_trainer(
+    settings: Settings, device: str, callbacks: list[lightning.Callback]
+) -> lightning.Trainer:
+    gpu, first_gpu = device != "cpu", gpu_index(device)
     processes = int(os.environ.get("WORLD_SIZE", 1))
     on_this_host = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    if 0 < torch.cuda.device_count() < on_this_host:
+    if gpu and torch.cuda.device_count() < first_gpu + on_this_host:
         raise WheatedgeError(f"There are fewer GPUs here than the {on_this_host} processes.")
     environment = TorchElasticEnvironment() if processes > 1 else LightningEnvironment()
-    precision = fastest_precision() if settings.precision == "auto" else settings.precision
+    precision = fastest_precision(gpu) if settings.precision == "auto" else settings.precision
     return lightning.Trainer(
-        accelerator="cuda" if torch.cuda.is_available() else "cpu",
-        devices=on_this_host,
+        accelerator="cuda" if gpu else "cpu",
+        devices=list(range(first_gpu, first_gpu + on_this_host)) if gpu else on_this_host,
         num_nodes=processes // on_this_host,
         strategy="ddp" if processes > 1 else "auto",
         precision=precision,  # type: ignore[arg-type]
         accumulate_grad_batches=settings.accumulate,
         max_epochs=-1,  # The supervisor stops the run.
         callbacks=callbacks,
-        # Named, or Lightning would take any SLURM job for a distributed run.
+        # Named, or Lightning would take any SLURM run for a distributed run.
         plugins=[SafeCheckpointIO(), environment],
         logger=False,
         enable_checkpointing=False,

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from wheatedge.training.settings import Settings
+from wheatedge.training.settings.fields import Settings
 
 _WARM_UP_SHARE, _MAX_WARM_UP_STEPS = 0.03, 500
 _DECAY_SHARE = 0.7

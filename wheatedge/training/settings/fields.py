@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.model.architecture import SIZE_MULTIPLE, Architecture, check_size
 from wheatedge.options import Options, one_of, whole, within
+
+# At the full rate, a small set undoes much of what a model knew of its classes.
+_TUNING_RATE = 0.2
+_DEFAULT_EPOCHS, _FEWEST_DEFAULT_BATCHES = 50, 2000
+_TRAINED_IMAGES_TO_ONE_VALIDATED, _FEWEST_VALIDATIONS = 60, 3
+# A GPU speeds training up far more than it does scoring and plotting.
+_GPU_TRAINING_LEAD = 10
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,9 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 }
 
 
-def suited_to(architecture: dict[str, Any], pretrained: bool, gpu: bool) -> dict[str, Any]:
+def suited_to(
+    architecture: dict[str, Any], pretrained: bool, knows_classes: bool, gpu: bool
+) -> dict[str, Any]:
     """Where the defaults should differ for this model, start and machine."""
     changes: dict[str, Any] = {}
     if gpu:
@@ -118,4 +128,24 @@ def suited_to(architecture: dict[str, Any], pretrained: bool, gpu: bool) -> dict
     if "baseline" in architecture:
         # DETR's boxes are shares of the image, so a crop would teach it other sizes.
         changes |= {"crop": (1.0, 1.0), "learning_rate": 1e-4}
+    if knows_classes:
+        rate = changes.get("learning_rate", Settings.learning_rate)
+        changes["learning_rate"] = _TUNING_RATE * rate
     return changes
+
+
+def with_length(settings: Settings, training: int, validation: int, gpu: bool) -> Settings:
+    """`settings` with a length and a rate of validation that suit these numbers of images."""
+    if not settings.epochs and not settings.minutes:
+        batches = math.ceil(training / settings.batch_size)
+        epochs = max(_DEFAULT_EPOCHS, math.ceil(_FEWEST_DEFAULT_BATCHES / batches))
+        settings = settings.changed(epochs=epochs)
+    if not settings.validate_every and (settings.patience or settings.schedule == "plateau"):
+        settings = settings.changed(validate_every=1)
+    if not settings.validate_every:
+        # Writing the plots costs about as much as 20 more images.
+        every = _TRAINED_IMAGES_TO_ONE_VALIDATED * min(validation + 20, training / 6 + 20)
+        every *= _GPU_TRAINING_LEAD if gpu else 1
+        every = min(every / training, (settings.epochs or math.inf) / _FEWEST_VALIDATIONS)
+        settings = settings.changed(validate_every=math.ceil(every))
+    return settings

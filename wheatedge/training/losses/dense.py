@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wheatedge.model.selection import P3_STRIDE, Guesses
-from wheatedge.training.box_loss import box_loss
-from wheatedge.training.settings import Settings
-from wheatedge.training.targets import Targets
+from wheatedge.model.selection import P3_STRIDE, Predictions
+from wheatedge.training.losses.box import box_loss
+from wheatedge.training.losses.targets import Targets
+from wheatedge.training.settings.fields import Settings
 
 _SIGMAS_A_SIDE = 7
 _NEAR_CENTRE = 0.2
@@ -29,7 +29,7 @@ def gaussians(targets: Targets, rows: int, columns: int) -> Tensor:
 
 
 def dense_losses(
-    dense: Guesses, targets: Targets, grid: tuple[int, int], settings: Settings
+    dense: Predictions, targets: Targets, grid: tuple[int, int], settings: Settings
 ) -> tuple[Tensor, Tensor]:
     """The heat map's focal loss and the near-centre cells' box loss, summed over true boxes."""
     heat, owner = gaussians(targets, *grid).max(1)

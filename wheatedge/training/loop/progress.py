@@ -6,7 +6,7 @@ import lightning
 from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 
-from wheatedge.training.module import Learner
+from wheatedge.training.loop.learner import Learner
 
 
 class ProgressDisplay(lightning.Callback):

@@ -6,22 +6,22 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 from torch.nn import functional
 
-from wheatedge.model.selection import Guesses
-from wheatedge.training.box_loss import overlap, rt_detr_box_loss
-from wheatedge.training.targets import Targets
+from wheatedge.model.selection import Predictions
+from wheatedge.training.losses.box import overlap, rt_detr_box_loss
+from wheatedge.training.losses.targets import Targets
 
 UNMATCHED = -1
 
 
 @torch.no_grad()
-def matching_costs(guesses: Guesses, targets: Targets, size: int) -> Tensor:
-    """RT-DETR's costs (layers, batch, boxes, queries), for guesses stacked by layer."""
-    logits = guesses.logits.float().mT
+def matching_costs(predictions: Predictions, targets: Targets, size: int) -> Tensor:
+    """RT-DETR's costs (layers, batch, boxes, queries), for predictions stacked by layer."""
+    logits = predictions.logits.float().mT
     scores = logits.sigmoid()
     if_hit = -0.25 * (1 - scores).square() * functional.logsigmoid(logits)
     if_missed = -0.75 * scores.square() * functional.logsigmoid(-logits)
     classes = targets.labels[..., None].expand(len(logits), -1, -1, logits.shape[-1])
-    boxes, truths = guesses.boxes_cxcywh[:, :, None], targets.boxes_cxcywh[:, :, None]
+    boxes, truths = predictions.boxes_cxcywh[:, :, None], targets.boxes_cxcywh[:, :, None]
     costs = rt_detr_box_loss(boxes, truths, overlap(boxes, truths), size)
     costs += 2 * (if_hit - if_missed).gather(2, classes)
     # SciPy refuses NaN; the loss stays NaN, and that step is skipped.

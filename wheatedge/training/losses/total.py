@@ -7,13 +7,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from wheatedge.model.network import Outputs
-from wheatedge.model.selection import Guesses
-from wheatedge.training.box_loss import box_loss
-from wheatedge.training.denoising import near_copies
-from wheatedge.training.dense_loss import dense_losses
-from wheatedge.training.matching import UNMATCHED
-from wheatedge.training.settings import Settings
-from wheatedge.training.targets import Targets
+from wheatedge.model.selection import Predictions
+from wheatedge.training.losses.box import box_loss
+from wheatedge.training.losses.denoising import near_copies
+from wheatedge.training.losses.dense import dense_losses
+from wheatedge.training.losses.matching import UNMATCHED
+from wheatedge.training.losses.targets import Targets
+from wheatedge.training.settings.fields import Settings
 
 
 class Losses(NamedTuple):
@@ -26,10 +26,10 @@ class Losses(NamedTuple):
     denoising: Tensor
 
 
-def to_match(outputs: Outputs) -> Guesses:
-    """The guesses that are matched one to one, stacked by layer."""
+def to_match(outputs: Outputs) -> Predictions:
+    """The predictions that are matched one to one, stacked by layer."""
     selection = outputs.selection
-    return _stacked([selection.guesses] * (selection.dense is None) + outputs.layers)
+    return _stacked([selection.predictions] * (selection.dense is None) + outputs.layers)
 
 
 def losses(
@@ -42,26 +42,26 @@ def losses(
     score, box = _paired_losses(to_match(outputs), targets, assigned, settings)
 
     if outputs.denoised:
-        guesses = _stacked(outputs.denoised)
-        groups = guesses.logits.shape[2] // (2 * targets.valid.shape[1])
+        predictions = _stacked(outputs.denoised)
+        groups = predictions.logits.shape[2] // (2 * targets.valid.shape[1])
         known = near_copies(targets, groups)
-        denoising = torch.add(*_paired_losses(guesses, targets, known, settings)) / groups
+        denoising = torch.add(*_paired_losses(predictions, targets, known, settings)) / groups
 
     boxes = targets.valid.sum().clamp(min=1)
     return Losses(*(part / boxes for part in (score, box, dense_score, dense_box, denoising)))
 
 
-def _stacked(layers: list[Guesses]) -> Guesses:
-    return Guesses(*(torch.stack(part) for part in zip(*layers, strict=True)))
+def _stacked(layers: list[Predictions]) -> Predictions:
+    return Predictions(*(torch.stack(part) for part in zip(*layers, strict=True)))
 
 
 def _paired_losses(
-    guesses: Guesses, targets: Targets, assigned: Tensor, settings: Settings
+    predictions: Predictions, targets: Targets, assigned: Tensor, settings: Settings
 ) -> tuple[Tensor, Tensor]:
     """Score and box losses, summed. A paired query's score should be its IoU; any other's, zero."""
-    logits, is_paired = guesses.logits, assigned != UNMATCHED
+    logits, is_paired = predictions.logits, assigned != UNMATCHED
     truths, classes = targets.take(assigned.clamp(min=0), logits.shape[-1])
-    boxes, iou = box_loss(guesses.boxes_cxcywh, truths, settings)
+    boxes, iou = box_loss(predictions.boxes_cxcywh, truths, settings)
 
     scores, is_hit = logits.detach().sigmoid(), classes & is_paired[..., None]
     wanted = iou[..., None] * is_hit

@@ -1,0 +1,104 @@
+"""One data set from all that a training is given: labelled sets, and empty photos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from wheatedge.data.dataset import Dataset, Sample
+from wheatedge.data.folders import photos_under
+from wheatedge.data.frames import check_images
+from wheatedge.data.listing import Entry, Listing, boxes_array
+from wheatedge.data.load import load_dataset
+from wheatedge.data.problems import Problems
+from wheatedge.data.repeats import drop_repeated_listings, identical_images, keep_splits_apart
+from wheatedge.errors import WheatedgeError
+from wheatedge.evaluation.classes import match_classes
+
+Source = str | Path | Dataset
+EMPTY_DOMAIN = "(empty photos)"
+_MOST_SIZE_RATIO = 2
+
+
+def training_data(data: Source | Sequence[Source], empty: Sequence[str | Path] = ()) -> Dataset:
+    """Classes are joined by name. If any set has a val split of its own, no other is drawn."""
+    sources = [data] if isinstance(data, str | Path | Dataset) else data
+    sets = [each if isinstance(each, Dataset) else load_dataset(Path(each)) for each in sources]
+    if not sets:
+        raise WheatedgeError("Training needs at least one set of labelled images.")
+    if len(sets) == 1 and not empty:
+        return sets[0]
+    if any(_has_own_val(each) for each in sets):
+        sets = [_without_drawn_val(each) for each in sets]
+
+    class_names, notes = sets[0].class_names, [note for each in sets for note in each.notes]
+    samples: list[Sample] = []
+    for dataset in sets:
+        names = dataset.class_names
+        matched = match_classes(names, class_names)
+        if None not in matched and not set(names) <= set(class_names):
+            notes.append(f"The class {names[0]} is taken to be {class_names[0]}.")
+        class_names += tuple(n for n, label in zip(names, matched, strict=True) if label is None)
+        labels = np.array(match_classes(names, class_names), np.int64)
+        samples += [replace(sample, labels=labels[sample.labels]) for sample in dataset.samples]
+    notes += _size_notes(sets)
+    if empty:
+        photos = photos_under(map(Path, empty))
+        if not photos.files:
+            raise WheatedgeError(f"There are no photos in {', '.join(map(str, empty))}.")
+        none = boxes_array(), np.zeros(0, np.int64)
+        samples += [Sample(path, *none, EMPTY_DOMAIN) for path in photos.files]
+        notes += photos.notes()
+    return _checked_together(Dataset(tuple(samples), class_names, tuple(notes)))
+
+
+def object_size(dataset: Dataset) -> float | None:
+    """The median square root of a box's area, in the photos' own pixels."""
+    boxes = np.concatenate([sample.boxes_xyxy for sample in dataset.samples])
+    return float(np.median(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)))) if len(boxes) else None
+
+
+def _has_own_val(dataset: Dataset) -> bool:
+    return not dataset.split_note and any(sample.split == "val" for sample in dataset.samples)
+
+
+def _without_drawn_val(dataset: Dataset) -> Dataset:
+    if not dataset.split_note:
+        return dataset
+    samples = (replace(s, split="train") if s.split == "val" else s for s in dataset.samples)
+    notes = (note for note in dataset.notes if note != dataset.split_note)
+    return Dataset(tuple(samples), dataset.class_names, tuple(notes))
+
+
+def _size_notes(sets: list[Dataset]) -> list[str]:
+    sizes = sorted(filter(None, map(object_size, sets)))
+    if not sizes or sizes[-1] < _MOST_SIZE_RATIO * sizes[0]:
+        return []
+    return [
+        f"Objects are about {sizes[0]:.0f} px in one set and {sizes[-1]:.0f} px in another, and "
+        "all are shown at one scale: --recipe field trains for such a range."
+    ]
+
+
+def _checked_together(dataset: Dataset) -> Dataset:
+    """Each set was checked alone, but one's val photo may be another's training photo."""
+    entries = [
+        Entry(str(s.path), str(s.path.parent), s.path, s.boxes_xyxy, s.labels, s.split, s.domain)
+        for s in dataset.samples
+    ]
+    listing = Listing("several", entries, dataset.class_names, Problems())
+    check_images(listing, False, lambda *_: None)
+    identical = identical_images(listing.usable)
+    for group in identical:
+        empties = [entry for entry in group if entry.domain == EMPTY_DOMAIN]
+        if empties and (labelled := [entry for entry in group if len(entry.labels)]):
+            raise WheatedgeError(
+                f"{empties[0].name} is given as empty, but {labelled[0].name} is the same photo "
+                "and has boxes: --empty is only for photos with nothing to find."
+            )
+    drop_repeated_listings(listing)
+    keep_splits_apart(listing, identical)
+    samples = (s for s, entry in zip(dataset.samples, entries, strict=True) if entry.usable)
+    notes = dict.fromkeys([*dataset.notes, *listing.problems.sentences()])
+    return Dataset(tuple(samples), dataset.class_names, tuple(notes))

@@ -1,0 +1,1 @@
+"""From a batch's predictions and true boxes to the loss."""

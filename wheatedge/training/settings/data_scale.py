@@ -1,0 +1,49 @@
+"""The scale at which a network sees a labelled set."""
+
+import math
+
+import numpy as np
+
+from wheatedge.data.dataset import Dataset
+from wheatedge.data.images import image_size
+from wheatedge.errors import WheatedgeError
+from wheatedge.model_info import ModelInfo
+from wheatedge.training.data import EMPTY_DOMAIN, object_size
+from wheatedge.training.settings.start import Start
+
+_SURVEYED_IMAGES = 200
+# Objects that would shrink below the first size are kept at the second, and seen in tiles.
+_SMALLEST_OBJECT, _TILED_OBJECT = 12.0, 36.0
+
+
+def describe(training: Dataset, start: Start, size: int) -> ModelInfo:
+    """The description of a model of this data, with a provisional threshold."""
+    if not (side := object_size(training)):
+        raise WheatedgeError("The train split has no boxes to learn from.")
+    labelled = [sample for sample in training.samples if sample.domain != EMPTY_DOMAIN]
+    surveyed = labelled[:: math.ceil(len(labelled) / _SURVEYED_IMAGES)]
+    sizes = sorted((image_size(sample.path) for sample in surveyed), key=max)
+    source_size = sizes[len(sizes) // 2]
+    scale = size / max(source_size)
+    smallest, tiled = _SMALLEST_OBJECT, _TILED_OBJECT
+    if tuned := start.tuned:
+        # What a model has learnt is of little use for objects of under half its own size.
+        tiled = tuned.object_size * size / tuned.input_size
+        smallest = max(smallest, tiled / 2)
+    if side * scale < smallest:
+        scale = max(scale, min(1.0, tiled / side))
+    return ModelInfo(
+        architecture=start.architecture,
+        input_size=size,
+        class_names=training.class_names,
+        source_size=source_size,
+        source_scale=scale,
+        object_size=side * scale,
+        threshold=0.5,
+    )
+
+
+def boxes_per_pixel(training: Dataset, info: ModelInfo) -> float:
+    """In a crowded image of the set, as the network sees it."""
+    crowded = np.quantile([len(sample.labels) for sample in training.samples], 0.95)
+    return float(crowded) / (math.prod(info.source_size) * info.source_scale**2)
