@@ -43,7 +43,7 @@ class CountingResult:
     count_mae: float
     count_relative_error: float | None
     share_beyond_bare_network: float | None = None
-    """Beyond what as many passes take with nothing else running: it counts the cores' sharing."""
+    """The share of the time that would be saved if only the network's passes ran."""
 
     @classmethod
     def of(

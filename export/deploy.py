@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
-from wheatedge.export.accuracy import MAX_AP50_LOSS
 from wheatedge.export.build import build_engine
 from wheatedge.export.export import export_model
 from wheatedge.export.onnx_model import OnnxModel
@@ -16,34 +16,26 @@ def deploy_model(
     model: str | Path,
     out: Path,
     *,
-    size: int | None = None,
     precision: str | None = None,
     target: str = "tensorrt",
-    calibrate: Path | None = None,
-    max_loss: float = MAX_AP50_LOSS,
     max_batch: int = 1,
     overwrite: bool = False,
     reports: Sequence[Path] = (),
     say: Callable[[str], object] = lambda _: None,
+    **options: Any,
 ) -> Path:
     """Fill the folder `out`, and return the file in it to count with on this machine.
 
     `reports` describe an earlier deployment in `out`, and are deleted once its model is replaced.
+    `options` go to `export_model`.
     """
     graph, engine = out / "model.onnx", out / "model.engine"
     refuse_existing(engine, overwrite)
     if target == "tensorrt":
         find_tensorrt()
+    precision = precision or _default_precision(Path(model), target)
     export_model(
-        model,
-        graph,
-        size=size,
-        precision=precision or _default_precision(Path(model), target),
-        target=target,
-        calibrate=calibrate,
-        max_loss=max_loss,
-        overwrite=overwrite,
-        say=say,
+        model, graph, precision=precision, target=target, overwrite=overwrite, say=say, **options
     )
     # Left from an earlier deployment, they would pass for this model's if a later step failed.
     for stale in (engine, record_path(engine), *reports):

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from wheatedge.data.dataset import Dataset, spread
 from wheatedge.data.folders import photos_under, walk
 from wheatedge.data.load import load_dataset
-from wheatedge.export.runtime.base import RawOutputs, Runtime
+from wheatedge.export.runtime.base import Runtime
 from wheatedge.export.runtime.probe import draw_tile, repeated
 from wheatedge.inference.detector import Detector
+from wheatedge.inference.source import open_source
+from wheatedge.inference.view import View
 from wheatedge.model_info import ModelInfo
 
 CALIBRATION_IMAGES = 64
@@ -52,29 +54,14 @@ class FieldData:
 
     def windows(self, runtime: Runtime, count: int) -> list[NDArray[np.uint8]]:
         """One input of the network from each of `count` photos, cut and scaled as for counting."""
-        spy = _Spy(runtime)
-        detector = Detector(spy)
-        windows = []
-        for photo in spread(self.photos, count):
-            detector(photo)
-            # A search for the scale comes first, so the later passes are at the right one.
-            windows.append(spy.inputs[3 * len(spy.inputs) // 4])
-            spy.inputs.clear()
+        detector, windows = Detector(runtime), []
+        for source in map(open_source, spread(self.photos, count)):
+            view = View(runtime, source, detector.find(source, detector.threshold)[1])
+            tiles = [tile for tile in view.tiles if view.valid_share(tile)] or view.tiles
+            windows.append(view.render(tiles[len(tiles) // 2]))
         return windows
 
 
 def drawn_windows(info: ModelInfo) -> list[NDArray[np.uint8]]:
     """Enough to find what overflows FP16, and to time INT8, but not to calibrate it for use."""
     return [repeated(draw_tile(info, seed), info.input_size) for seed in range(3)]
-
-
-class _Spy:
-    device, concurrency, batch_size = "cpu", 1, 1
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self.info, self.close = runtime, runtime.info, runtime.close
-        self.inputs: list[NDArray[np.uint8]] = []
-
-    def run(self, images: NDArray[np.uint8]) -> RawOutputs:
-        self.inputs.append(images)
-        return self._runtime.run(images)

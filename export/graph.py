@@ -108,7 +108,7 @@ class Draft:
     def __init__(self, graph: Graph) -> None:
         self._graph, self._constants = graph, dict(graph.constants)
         self.nodes: list[NodeProto] = []
-        # The graph may itself be a finished draft, whose names are taken.
+        # The graph may have been rewritten before, and so hold names of this form.
         self._taken = {*graph.constants, *graph.producer}
 
     def keep(self, constant: np.ndarray) -> str:

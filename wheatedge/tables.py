@@ -3,7 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, overload
 
 Row = dict[str, Any]
 
@@ -32,6 +32,10 @@ class Table(Sequence[Row]):
     def __len__(self) -> int:
         return len(self.rows)
 
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Row]: ...
     def __getitem__(self, index: Any) -> Any:
         return self.rows[index]
 

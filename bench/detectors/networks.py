@@ -1,4 +1,4 @@
-"""Our networks and their peers as FP32 ONNX, timed turn about in one ONNX Runtime."""
+"""Our networks and their peers as FP32 ONNX, timed in turn in one ONNX Runtime."""
 
 import warnings
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What an entrant reached, judged by the one evaluator at thresholds chosen on val."""
+"""One model's result in the training race, at a threshold chosen on val."""
 
 from dataclasses import dataclass
 from typing import NamedTuple

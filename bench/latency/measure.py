@@ -13,7 +13,6 @@ from typing import Any
 import cv2
 import numpy as np
 
-from wheatedge.bench import tegrastats
 from wheatedge.bench.latency.case import Case, Timing
 from wheatedge.bench.latency.statistics import percentiles, power, slowdown, timeline
 from wheatedge.bench.latency.subjects import Subject, open_subject
@@ -23,6 +22,7 @@ from wheatedge.data.synthetic import LENGTH_TO_BOX_SIDE, draw_field
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.detector import Detector
+from wheatedge.system import tegrastats
 from wheatedge.system.machine import peak_memory_mb
 
 WARM_UP_SECONDS = 0.5

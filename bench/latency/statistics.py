@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wheatedge.bench.tegrastats import Reading
+from wheatedge.system.tegrastats import Reading
 
 Readings = Sequence[tuple[float, Reading]]
 _MOST_POINTS = 120

@@ -30,7 +30,7 @@ def equalise(graph: Graph, convs: list[NodeProto], images: Sequence[np.ndarray])
             # A depthwise reader has its own range for each channel, and absorbs any factor.
             factors, axis = spans, (-1, 1, 1, 1)
         elif after.shape[1] == len(before):
-            # A dense reader's weights grow as uneven as the activations grow even: meet halfway.
+            # Evening out a dense layer's inputs makes its weights uneven, so go only halfway.
             rows = np.abs(after).max(axis=(2, 3))
             columns = (rows / np.maximum(rows.max(axis=1, keepdims=True), 1e-12)).max(axis=0)
             factors, axis = np.sqrt(spans / np.maximum(columns, 1e-3)), (1, -1, 1, 1)

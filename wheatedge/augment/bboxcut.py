@@ -3,10 +3,11 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numba
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wheatedge.augment.masking import draw_masks
 from wheatedge.augment.recipe import Recipe
@@ -15,6 +16,10 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.kernels import cpu_image
 from wheatedge.kernels.records import MASK
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_Image = TypeVar("_Image", np.ndarray, "Tensor")
 _BAND_PIXELS = 1 << 18
 """A band smaller than this is not worth waking a thread for."""
 _LARGEST_FRACTION = 1.5
@@ -23,8 +28,8 @@ _THREADS = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 
 def bboxcut(
-    image: Any,
-    boxes: Any,
+    image: _Image,
+    boxes: "ArrayLike | Tensor",
     p_aug: float = 0.3,
     p_mask: float = 0.3,
     alpha_w: float = 0.3,
@@ -32,13 +37,12 @@ def bboxcut(
     iou_threshold: float = 0.5,
     mask_colour: str = "dominant",
     seed: int | np.random.Generator | None = None,
-) -> Any:
+) -> _Image:
     """A new image in which parts of some boxes are painted with the image's dominant colour.
 
     `image` is RGB uint8 (height, width, 3), a NumPy array or a tensor on any device, and the result
     is of the same kind. `boxes` is (n, 4), xyxy in pixels. The defaults are the paper's.
     """
-    is_tensor = hasattr(image, "is_cuda")
     shape, dtype = tuple(getattr(image, "shape", ())), str(getattr(image, "dtype", type(image)))
     if len(shape) != 3 or shape[2] != 3 or not dtype.endswith("uint8"):
         raise WheatedgeError(
@@ -47,7 +51,7 @@ def bboxcut(
     settings = _settings(p_aug, p_mask, alpha_w, alpha_h, iou_threshold, mask_colour)
     key = np.uint64(np.random.default_rng(seed).bit_generator.random_raw())
     masks = _masks_for(settings, _checked(boxes), shape[1], shape[0], key)
-    if not is_tensor:
+    if isinstance(image, np.ndarray):
         return _masked_copy(image, masks)
     import torch
 

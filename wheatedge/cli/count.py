@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wheatedge import bundled
-from wheatedge.cli.arguments import MODEL_HELP, Device, Scale, Threshold
+from wheatedge.cli.arguments import MODEL_HELP, Device, Overwrite, Scale, Threshold
 from wheatedge.cli.progress import progress_bar
 from wheatedge.errors import WheatedgeError
 
@@ -34,9 +34,7 @@ def count(
         str | None,
         typer.Option(metavar="coco|yolo", help="Also write a data set to correct and train on."),
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the results in --out.")
-    ] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Count the heads in photos of any size. Repeat the command to resume an interrupted run."""
     from wheatedge.field.count import count as run

@@ -49,7 +49,7 @@ def demo(
     run("preview", data, "--out", out / "augmented.jpg")
     options = ["--set", "loader=dali"] * has_dali() + ["--no-pretrained"] * (not pretrained)
     run("train", data, "--minutes", minutes, *options, "--out", out / "train")
-    run("export", out / "train/model.safetensors", "--out", onnx)
+    run("export", out / "train", "--out", onnx)
     run("eval", onnx, data)
     if find_spec("tensorrt") or find_spec("tensorrt_rtx"):
         run("build", onnx, "--out", out / "model.engine")

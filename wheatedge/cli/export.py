@@ -9,7 +9,7 @@ from wheatedge.cli.arguments import Overwrite
 
 Source = Annotated[
     str,
-    typer.Argument(help="A .safetensors or .onnx file, bundled, or a preset for random weights."),
+    typer.Argument(help="A model file, a run folder, bundled, or a preset for random weights."),
 ]
 Size = Annotated[
     int | None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +91,7 @@ def predict(
 ) -> list[Detections]:
     """Each sample's unthresholded detections, found exactly as `count` finds them."""
     paths = [sample.path for sample in samples]
-    return list(prefetch(partial(detector.one, threshold=0), paths, detector.threads, progress))
+    return list(prefetch(lambda path: detector(path, 0), paths, detector.threads, progress))
 
 
 def evaluate_detector(

@@ -1,4 +1,4 @@
-"""Everything that must be the same for two sittings to make one count, as plain values."""
+"""Everything that must be the same for a count to resume, as plain values."""
 
 import ast
 import json

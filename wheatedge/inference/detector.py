@@ -5,11 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, overload
-
-from PIL import Image
 
 from wheatedge import bundled
 from wheatedge.detections import Detections
@@ -89,14 +86,12 @@ class Detector:
 
     @overload
     def __call__(
-        self, image: str | os.PathLike[str] | Image.Image, threshold: float | None = None
+        self, image: AnyImage | ImageSource, threshold: float | None = None
     ) -> Detections: ...
     @overload
     def __call__(
         self, image: list[Any] | tuple[Any, ...], threshold: float | None = None
     ) -> list[Detections]: ...
-    @overload
-    def __call__(self, image: AnyImage | ImageSource, threshold: float | None = None) -> Any: ...
     def __call__(self, image: Any, threshold: float | None = None) -> Any:
         """The heads in an image, best first, in its own upright pixels.
 
@@ -104,20 +99,17 @@ class Detector:
         (3, height, width) of uint8 or of floats from 0 to 1. A list of images, or an array or
         tensor with a batch axis in front, gives a list.
         """
-        if isinstance(image, list | tuple) or getattr(image, "ndim", None) == 4:
-            return list(prefetch(partial(self.one, threshold=threshold), image, self.threads))
-        return self.one(image, threshold)
-
-    def one(self, image: AnyImage | ImageSource, threshold: float | None = None) -> Detections:
         threshold = self.threshold if threshold is None else _checked(threshold)
+        if isinstance(image, list | tuple) or getattr(image, "ndim", None) == 4:
+            return list(prefetch(lambda each: self(each, threshold), image, self.threads))
         return self.find(open_source(image), threshold)[0]
 
     def find(
         self, source: ImageSource, threshold: float, expected_scale: float | None = None
     ) -> tuple[Detections, float]:
         """The image's heads, and the scale at which they were found."""
-        # Whole photos take turns. If tiles did, photos would end together and leave the network
-        # idle while the next ones were decoded.
+        # The network is held for a whole photo. If photos shared it tile by tile, they would all
+        # finish together, and it would stand idle while the next ones were decoded.
         with self._turn:
             if self.scale is not None:
                 scale, found = self.scale, View(self.runtime, source, self.scale).detect(threshold)

@@ -41,7 +41,7 @@ def join(tiles: Sequence[Tile], found: Sequence[Detections]) -> Detections:
     keep[winners] = depth[winners] >= -slack[winners]
     keep[losers] = False
 
-    # A head longer than the overlap is cut in both tiles: its twin supplies the missing side.
+    # A head longer than the overlap is cut in both tiles: the other box supplies the missing side.
     is_cut = np.abs(boxes - np.repeat(windows, counts, axis=0)) < slack[:, None] / 4
     sides = np.where(is_cut[winners], boxes[losers], boxes[winners])
     np.minimum.at(boxes[:, :2], winners, sides[:, :2])
@@ -59,7 +59,7 @@ def _twins(
         theirs, their_parts = _parts_inside(boxes, starts[other : other + 2], shared)
         if len(ours) and len(theirs):
             iou = box_iou(our_parts, their_parts)
-            # Scores weigh in, or a head could pair with a faint echo and leave its twin free.
+            # Weighted by score, or a head could pair with a weak duplicate and be counted twice.
             affinity = np.where(iou > _SAME_HEAD_IOU, iou, 0) * scores[ours, None] * scores[theirs]
             choice, rows = affinity.argmax(axis=1), np.arange(len(ours))
             mutual = (affinity.argmax(axis=0)[choice] == rows) & (affinity[rows, choice] > 0)

@@ -23,9 +23,10 @@ from wheatedge.model_info import ModelInfo
 
 _OVERLAP_IN_HEADS = 2.5
 _FULL_SHARE = 0.6
-"""Queries also go to leaves and doubles, so heads are lost well before every query is a head."""
+"""A tile with heads in this share of its queries is split. The network spends some queries on
+leaves and repeated boxes, so it misses heads well before all of them are used."""
 _MOST_HEADS_DEEP = 4
-"""No canopy shows more layers of heads than this; it ends the splitting for a confused model."""
+"""A tile too small to hold that many heads in this many layers is not split, whatever is found."""
 
 
 class View:

@@ -5,8 +5,8 @@ import time
 import numpy as np
 import pytest
 
-from wheatedge.bench import tegrastats
 from wheatedge.bench.latency.statistics import power, slowdown, timeline
+from wheatedge.system import tegrastats
 from wheatedge.system.machine import describe_jetson
 
 LINE = (
