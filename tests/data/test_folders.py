@@ -4,8 +4,10 @@ import shutil
 import pytest
 from PIL import Image
 
+from tests.data import writers
 from tests.data.writers import photo, write
 from wheatedge.data.folders import DRAWN_MARK, GENERATED_MARK, photos_under
+from wheatedge.data.load import load_dataset
 from wheatedge.errors import WheatedgeError
 
 
@@ -52,3 +54,16 @@ def test_suffixes_decide_unless_the_file_is_named(tmp_path):
     assert "raw files" in photos_under([tmp_path]).notes()[0]
     with pytest.raises(WheatedgeError, match="no photo or folder"):
         photos_under([tmp_path / "absent"])
+
+
+@pytest.mark.parametrize("writer", [writers.yolo, writers.kaggle, writers.labelme])
+def test_a_data_set_has_each_photo_once(tmp_path, writer):
+    writer(tmp_path)
+    expected = [sample.path for sample in load_dataset(tmp_path).samples]
+    first = expected[0]
+    (first.parent / "best.jpg").symlink_to(first)
+    (first.parent.parent / "z-latest").symlink_to(first.parent)
+    Image.new("RGB", (8, 8)).save(first.parent / "preview.jpg", comment=DRAWN_MARK)
+    photo(first.parent / "@eaDir/a.jpg/a.jpg")
+    write(tmp_path / "detections.csv", "image,x1,y1,x2,y2,score,label\na.jpg,1,1,5,5,0.9,head")
+    assert [sample.path for sample in load_dataset(tmp_path).samples] == expected

@@ -13,7 +13,8 @@ from wheatedge.data.load import check_labels, load_dataset
 from wheatedge.errors import WheatedgeError
 
 EXPECTED = {(split, name): BOXES[name] for split, names in SPLITS.items() for name in names}
-TEXT_SUFFIXES = (".csv", ".json", ".yaml", ".txt", ".xml")
+TEXT_SUFFIXES = (".csv", ".json", ".yaml", ".txt", ".xml", ".data", ".names")
+WITH_A_NOTE = ("wilds", "kaggle", "corner_table", "retinanet")
 
 
 def contents(path):
@@ -33,7 +34,7 @@ def test_every_format_gives_the_same_data(tmp_path, writer):
     assert contents(tmp_path) == EXPECTED
     dataset = load_dataset(tmp_path)
     assert dataset.class_names == ("wheat_head",)
-    assert len(dataset.notes) == (writer in (writers.wilds, writers.kaggle))
+    assert len(dataset.notes) == (writer.__name__ in WITH_A_NOTE)
     for sample in dataset.samples:
         assert (sample.boxes_xyxy.dtype, sample.labels.dtype) == (np.float32, np.int64)
         assert sample.boxes_xyxy.shape == (len(sample.labels), 4)
@@ -49,6 +50,21 @@ def test_files_from_windows_and_macos_read_like_clean_ones(tmp_path, writer):
             path.with_name(f"._{path.name}").write_bytes(b"\0\5\26\7")
         path.rename(path.with_name(path.name.upper()))
     assert contents(tmp_path) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("writer", sorted({*writers.WRITERS} - {writers.workbook}, key=str))
+def test_another_encoding_is_read_or_named(tmp_path, writer, encoding):
+    writer(tmp_path)
+    for path in tmp_path.rglob("*"):
+        if path.suffix in TEXT_SUFFIXES:
+            text = path.read_text(encoding="utf-8").replace("wheat_head", "épi")
+            path.write_bytes(text.encode(encoding))
+    try:
+        assert contents(tmp_path) == EXPECTED
+        assert load_dataset(tmp_path).class_names in (("épi",), ("wheat_head",))
+    except WheatedgeError as error:
+        assert "not UTF-8" in str(error)
 
 
 @pytest.mark.parametrize("writer", [writers.gwhd, writers.kaggle])
@@ -232,3 +248,32 @@ def test_images_of_an_unread_kaggle_table_are_not_called_empty(tmp_path):
     (tmp_path / "val.csv").write_text(header + row.format("c"))
     samples = load_dataset(tmp_path / "train.csv").samples
     assert sorted(sample.path.stem for sample in samples) == ["a", "b"]
+
+
+def test_cocos_side_files_are_passed_over(tmp_path):
+    writers.coco(tmp_path)
+    document = writers.coco_document({"c.jpg": [[1, 1, 9, 9]]})
+    write(tmp_path / "annotations/person_keypoints_val2017.json", json.dumps(document))
+    document["annotations"] = [{"id": 1, "image_id": 0, "caption": "A plot."}]
+    for name in ("captions_val2017", "descriptions"):
+        write(tmp_path / f"annotations/{name}.json", json.dumps(document))
+    assert contents(tmp_path) == EXPECTED
+
+
+def test_each_yolo_folder_has_its_own_class_numbers(tmp_path):
+    for split, names in {"train": "head\nweed", "val": "weed\nhead", "test": "weed"}.items():
+        photo(tmp_path / split / "a.jpg")
+        write(tmp_path / split / "a.txt", f"{int(split == 'test') * 5} 0.5 0.5 0.2 0.2")
+        write(tmp_path / split / "classes.txt", names)
+    write(tmp_path / "test/notes.json", json.dumps({"categories": [{"id": 5, "name": "weed"}]}))
+    dataset = load_dataset(tmp_path)
+    found = {sample.split: dataset.class_names[sample.labels[0]] for sample in dataset.samples}
+    assert found == {"train": "head", "val": "weed", "test": "weed"}
+
+
+def test_an_uploads_prefix_is_dropped_but_a_date_is_not(tmp_path):
+    photo(tmp_path / "plot 1 (b).jpg")
+    photo(tmp_path / "plot2.jpg")
+    rows = "1a2b3c4d-plot_1_b.jpg,1 1 9 9\n20240612-plot2.jpg,1 1 9 9"
+    write(tmp_path / "test.csv", f"image_name,BoxesString\n{rows}")
+    assert list(contents(tmp_path)) == [("test", "plot 1 (b)")]

@@ -5,10 +5,37 @@ from numpy.typing import NDArray
 
 from wheatedge.data.listing import Entry, Listing
 from wheatedge.data.problems import Problems
+from wheatedge.data.split_names import HELD_OUT_LAST
 
 _IMAGES_AT_ONCE = 1024
 # Fractions written to a few decimals miss the frame's edge by this much, in pixels.
 _ROUNDING = 0.1
+
+
+def notice_corners(listing: Listing) -> None:
+    """Two corners under `bbox`, read as a corner and a size, reach twice as far as they should.
+
+    True sizes are as large as the distance from the origin only for boxes that lie near it.
+    """
+    for split in HELD_OUT_LAST:
+        entries = [
+            e for e in listing.entries if e.from_sizes and e.split == split and len(e.labels)
+        ]
+        # The first images clear nearly every set, which saves looking at the rest.
+        if entries and all(map(_could_be_corners, (entries[:_IMAGES_AT_ONCE], entries))):
+            listing.fault = (
+                f"The boxes of {entries[0].where} and the rest look like two corners, but bbox is "
+                "x, y, width, height: convert them, or use columns xmin, ymin, xmax and ymax."
+            )
+
+
+def _could_be_corners(entries: list[Entry]) -> bool:
+    boxes = np.concatenate([entry.boxes_xyxy for entry in entries])
+    starts, sizes = boxes[:, :2], boxes[:, 2:] - boxes[:, :2]
+    if (sizes >= starts).all(axis=1).mean() < 0.95 or (2 * starts > sizes).mean() <= 0.5:
+        return False
+    overhang = any((e.boxes_xyxy[:, 2:] > np.add(_frame(e), 2)).any() for e in entries)
+    return overhang or len(np.unique(boxes, axis=0)) > 2
 
 
 def mend_boxes(listing: Listing) -> None:

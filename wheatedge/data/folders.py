@@ -1,4 +1,4 @@
-"""Walking a data folder, and finding the image that a label means."""
+"""Walking a folder, and deciding which of its files are photos."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,6 @@ from wheatedge.data.header import RAW_SUFFIXES
 from wheatedge.data.images import IMAGE_SUFFIXES
 from wheatedge.errors import WheatedgeError
 
-_SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation|val)?(?:set)?(?![a-z])")
 # Thumbnails, bins and snapshots: of Synology, QNAP, NetApp, Windows, macOS, Linux and cameras.
 _SYSTEM_FOLDER = re.compile(
     r"@(eadir|tmp|sharebin|synoresource|__thumb|recycle|recently-snapshot|transcode)"
@@ -52,7 +51,7 @@ def photos_under(paths: Iterable[Path], besides: Iterable[Path] = ()) -> Photos:
     left_out: dict[str, list[Path]] = defaultdict(list)
     files: set[Path] = set()
     for root in paths:
-        if not root.exists():
+        if not os.path.lexists(root):
             raise WheatedgeError(f"There is no photo or folder at {root}.")
         for file in walk(root, left_out) if root.is_dir() else [root]:
             suffix = file.suffix.lower()
@@ -64,14 +63,14 @@ def photos_under(paths: Iterable[Path], besides: Iterable[Path] = ()) -> Photos:
                 left_out[f"{suffix} files" if suffix else "files with no suffix"].append(file)
     known = set(besides)
     files -= known
-    seen = set(map(_identity, known)) if files else set()
+    seen = set(map(identity_of, known)) if files else set()
     photos = []
     real_folder = cache(os.path.realpath)
     # Of a photo's several names, one that passes through no link is kept.
     for file in sorted(
         files, key=lambda f: (f.is_symlink(), real_folder(f.parent) != str(f.parent.absolute()), f)
     ):
-        if (identity := _identity(file)) in seen:
+        if (identity := identity_of(file)) in seen:
             left_out["links to a photo that is taken already"].append(file)
         elif _is_drawn(file):
             left_out["pictures that wheatedge drew"].append(file)
@@ -81,7 +80,8 @@ def photos_under(paths: Iterable[Path], besides: Iterable[Path] = ()) -> Photos:
     return Photos(sorted(photos), dict(left_out))
 
 
-def _identity(file: Path) -> Hashable:
+def identity_of(file: Path) -> Hashable:
+    """The same value for every link to one file."""
     with suppress(OSError):
         status = file.stat()
         # Some network drives give no file numbers, or repeat them: hence the size and the time.
@@ -129,111 +129,6 @@ def walk(
         yield from (parent / file for file in sorted(files) if not file.startswith("."))
 
 
-def split_named(name: str) -> str | None:
-    """The split that a name such as `instances_val2017` or `Validation` stands for."""
-    words = _SPLIT_WORD.findall(re.sub("(?<=[a-z])(?=[A-Z][a-z])", "_", name).lower())
-    return words[-1] if words else None
-
-
-def without_split(name: str) -> str:
-    """The same text for `train.csv` and `Val.csv`."""
-    return _SPLIT_WORD.sub("", name.lower())
-
-
 def fold(name: str) -> str:
     """The same text for names that differ as Windows and macOS allow: in case or accents' form."""
     return unicodedata.normalize("NFC", name).casefold()
-
-
-def image_key(name: str) -> str:
-    """A file's folded name without an image suffix, which labels often omit or get wrong."""
-    stem, dot, suffix = fold(name).rpartition(".")
-    return stem if dot + suffix in IMAGE_SUFFIXES else stem + dot + suffix
-
-
-class DataFolder:
-    """The files under one root, listed once."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.split_of_folder = cache(self._split_of_folder)
-        self._by_suffix: dict[str, list[Path]] = defaultdict(list)
-        self.errors: list[OSError] = []
-        left_out: dict[str, list[Path]] = {}
-        files = list(walk(root, left_out, self.errors.append))
-        if not any(file.suffix.lower() in IMAGE_SUFFIXES for file in files):
-            files += (file for ours in left_out.get(OUR_FOLDERS, ()) for file in walk(ours))
-        for path in files:
-            self._by_suffix[path.suffix.lower()].append(path)
-        self.images = self.files(*sorted(IMAGE_SUFFIXES))
-
-    def files(self, *suffixes: str) -> list[Path]:
-        return [path for suffix in suffixes for path in self._by_suffix[suffix]]
-
-    def split_of(self, label_file: Path) -> str | None:
-        return split_named(label_file.stem) or self.split_of_folder(label_file.parent)
-
-    def find_image(self, name: str, label_file: Path, split: str) -> Path | None:
-        """The image that `label_file` calls `name`, which may be a path on another machine."""
-        *folders, base = re.split(r"[\\/]", name)
-        found = self._images_of_key.get(image_key(base), [])
-        # A namesake in another plot's or another split's folder is not the missing photo.
-        if folders and fold(folders[-1]) in self._image_folder_names:
-            found = [path for path in found if fold(path.parent.name) == fold(folders[-1])]
-        if own := self.split_of_folder(label_file.parent):
-            found = [path for path in found if self.split_of_folder(path.parent) in (own, None)]
-        if len(found) < 2:
-            as_written = label_file.parent / name if folders and not found else None
-            return as_written if as_written and as_written.is_file() else next(iter(found), None)
-
-        def likeness(path: Path) -> tuple[int, ...]:
-            return (
-                _shared_start(folders[::-1], path.parts[-2::-1]),
-                _shared_start(label_file.parts[:-1], path.parts[:-1]),
-                self.split_of_folder(path.parent) == split,
-                fold(path.parent.name) in fold(label_file.stem),
-                path.name == base,
-                fold(path.parent.name) in ("images", "jpegimages"),
-                -len(path.parts),
-            )
-
-        best, second = sorted(found, key=likeness, reverse=True)[:2]
-        if likeness(best) == likeness(second) and not best.samefile(second):
-            raise WheatedgeError(
-                f"{label_file} lists {name}, which could be {best} or {second}: "
-                "write its folder and suffix in the label, or move one away."
-            )
-        return best
-
-    def unlisted_images(self, listed: Iterable[Path | None]) -> dict[Path, list[Path]]:
-        """The other images of each folder that holds a listed one."""
-        known = {str(path) for path in listed if path}
-        folders = {name.rpartition(os.sep)[0] for name in known}
-        others = defaultdict(list)
-        for path in self.images:
-            if str(path) not in known and str(path.parent) in folders:
-                others[path.parent].append(path)
-        return others
-
-    @cached_property
-    def _images_of_key(self) -> dict[str, list[Path]]:
-        images = defaultdict(list)
-        for path in self.images:
-            images[image_key(path.name)].append(path)
-        return images
-
-    @cached_property
-    def _image_folder_names(self) -> set[str]:
-        return {fold(path.parts[-2]) for path in self.images}
-
-    def _split_of_folder(self, folder: Path) -> str | None:
-        """The split named by the nearest folder. The root's name counts only if it is just that."""
-        names = folder.parts[len(self.root.parts) :][::-1]
-        if _SPLIT_WORD.fullmatch(self.root.name.lower()):
-            names += (self.root.name,)
-        return next(filter(None, map(split_named, names)), None)
-
-
-def _shared_start(first: list[str] | tuple[str, ...], second: tuple[str, ...]) -> int:
-    same = [fold(a) == fold(b) for a, b in zip(first, second, strict=False)]
-    return [*same, False].index(False)

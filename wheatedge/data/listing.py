@@ -28,6 +28,8 @@ class Entry:
     stated_size: tuple[float, float] | None = None
     in_fractions: bool = False
     """The boxes are fractions of the image's sides, not pixels."""
+    from_sizes: bool = False
+    """The boxes were read as a corner and a size, under a heading that does not say so."""
     header: Header | None = None
     usable: bool = True
     listed_labels: NDArray[np.int64] = field(init=False)
@@ -46,6 +48,8 @@ class Listing:
     problems: Problems
     split_note: str | None = None
     """How the validation split was made, if the labels had none."""
+    fault: str | None = None
+    """Why the set cannot be used, if a check has found that it cannot."""
 
     @property
     def usable(self) -> list[Entry]:

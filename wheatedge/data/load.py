@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wheatedge.data.boxes import mend_boxes
+from wheatedge.data.boxes import mend_boxes, notice_corners
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.data.formats.recognise import read_labels
 from wheatedge.data.frames import Advance, check_images
@@ -35,12 +35,14 @@ def check_labels(
     """Read the labels and run every check, keeping the entries that were left out too."""
     listing = read_labels(path)
     if not listing.entries:
-        raise WheatedgeError(f"{path} lists no images.")
+        raise WheatedgeError(" ".join([f"{path} lists no images.", *listing.problems.sentences()]))
     join_spellings(listing)
     check_images(listing, decode_all, advance)
-    drop_repeated_listings(listing)
-    mend_boxes(listing)
     identical = identical_images(listing.usable)
+    drop_repeated_listings(listing, identical)
+    identical = [[entry for entry in group if entry.usable] for group in identical]
+    notice_corners(listing)
+    mend_boxes(listing)
     keep_splits_apart(listing, identical)
     make_validation_split(listing, identical, seed)
     return listing
@@ -51,6 +53,8 @@ def why_unusable(listing: Listing) -> str | None:
     usable, problems = listing.usable, listing.problems
     if not usable:
         return f"No image of the {len(listing.entries):,} can be used. {problems.sentences()[0]}"
+    if listing.fault:
+        return listing.fault
     # A slip of the hand is mended; so many mean that the numbers are in another layout.
     listed = sum(len(entry.listed_labels) for entry in listing.entries)
     for kind, fault in {
@@ -61,6 +65,9 @@ def why_unusable(listing: Listing) -> str | None:
             count, first = problems.counts[kind], problems.cases[kind][0]
             return f"{count:,} of the {listed:,} boxes {fault} (first: {first})."
     boxes = np.concatenate([entry.boxes_xyxy for entry in usable])
+    unread = any(problems.counts[kind] for kind in ("other_shapes", "crowd_boxes", "assumed_empty"))
+    if not len(boxes) and (listed or unread):
+        return " ".join(["No box is left in the data.", *problems.sentences()])
     if len(boxes) and boxes.max() <= 2:
         return f"The boxes of {usable[0].where} and the rest are fractions, but must be pixels."
     return None

@@ -19,7 +19,10 @@ MEANING_OF_KIND = {
     "empty_boxes": "Boxes with no area inside the frame, left out",
     "duplicate_boxes": "Boxes that repeat another exactly, left out",
     "crowd_boxes": "COCO crowd regions, left out",
+    "other_shapes": "Points, lines and other shapes that give no box, left out",
     "joined_names": "Class or domain names joined with one that differs only in letter case",
+    "not_a_split": "Names that were not taken for a split, so their images are train",
+    "not_photos": "Files and folders that are no further photos, passed over",
     "unread_labels": "Label files or folders that were not read",
 }
 
@@ -32,7 +35,7 @@ class Problems:
     def add(self, kind: str, case: str, count: int = 1) -> None:
         """Count `count` things of a kind in `MEANING_OF_KIND`; `case` says where they are."""
         self.counts[kind] += count
-        self.cases[kind].append(case.rstrip("."))
+        self.cases[kind].append(case.rstrip(".").encode(errors="backslashreplace").decode())
 
     def sentences(self) -> list[str]:
         """One sentence for each kind found, with its count and first case."""

@@ -6,14 +6,16 @@ from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
+from wheatedge.data.folders import identity_of
 from wheatedge.data.listing import Entry, Listing
+from wheatedge.data.split_names import HELD_OUT_LAST
 
-_MOST_HELD_OUT_LAST = ("train", "val", "test")
 
-
-def drop_repeated_listings(listing: Listing) -> None:
+def drop_repeated_listings(listing: Listing, identical: list[list[Entry]]) -> None:
     """Two labellings of one image both stay: merged, they would double its heads."""
-    for first, *repeats in _groups(listing.entries, lambda e: (e.split, e.path or e.name)):
+    file_of = {e: identity_of(e.path) for group in identical for e in group if e.path}
+    listings = _groups(listing.entries, lambda e: (e.split, file_of.get(e) or e.path or e.name))
+    for first, *repeats in listings:
         for entry in repeats:
             case = f"{entry.name}, in {first.where} and in {entry.where}"
             same_boxes = np.array_equal(entry.boxes_xyxy, first.boxes_xyxy)
@@ -40,7 +42,7 @@ def keep_splits_apart(listing: Listing, identical: list[list[Entry]]) -> None:
     leaks = {entry for group in shared for entry in group if entry.split == "train"}
     others_remain = any(e.split == "train" and e not in leaks for e in listing.usable)
     for group in shared:
-        first, *_, last = sorted(group, key=lambda entry: _MOST_HELD_OUT_LAST.index(entry.split))
+        first, *_, last = sorted(group, key=lambda entry: HELD_OUT_LAST.index(entry.split))
         case = f"{first.path or first.name} in {first.split} is {last.path or last.name}"
         case += f" in {last.split}"
         if first.split == "train" and first.usable:

@@ -1,5 +1,6 @@
 """Class and domain names that were typed in more than one way."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -15,7 +16,8 @@ def join_spellings(listing: Listing) -> None:
     domain_of = _usual_spellings((entry.domain for entry in listing.entries), listing.problems)
     class_of = _usual_spellings(listing.class_names, listing.problems)
     names = tuple(dict.fromkeys(class_of.values()))
-    new_labels = np.array([names.index(class_of[name]) for name in listing.class_names])
+    label_of = {name: label for label, name in enumerate(names)}
+    new_labels = np.array([label_of[class_of[name]] for name in listing.class_names])
     for entry in listing.entries:
         entry.domain = domain_of[entry.domain]
         if len(names) < len(new_labels):
@@ -26,7 +28,13 @@ def join_spellings(listing: Listing) -> None:
 def _usual_spellings(names: Iterable[str], problems: Problems) -> dict[str, str]:
     counts, usual = Counter(names), dict[str, str]()
     for name, _ in counts.most_common():
-        first = usual.setdefault(fold(name.strip()), name.strip())
-        if first != name.strip():
+        first = usual.setdefault(fold(_tidy(name)), _tidy(name))
+        if first != _tidy(name):
             problems.add("joined_names", f"{name!r} was read as {first!r}")
-    return {name: usual[fold(name.strip())] for name in counts}
+    return {name: usual[fold(_tidy(name))] for name in counts}
+
+
+def _tidy(name: str) -> str:
+    """With plain single spaces, and without the characters that show as nothing."""
+    shown = "".join(c for c in name if unicodedata.category(c) not in ("Cf", "Cs"))
+    return " ".join(shown.split())

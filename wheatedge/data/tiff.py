@@ -88,10 +88,11 @@ def _pages(file: BinaryIO) -> Iterator[Page]:
     seen: set[int] = set()
     while position and position not in seen:
         tags = tiff.ImageFileDirectory_v2(header, prefix=start[:2])
+        tags.next = position
         file.seek(position)
         tags.load(file)
-        if seen and tiff.IMAGEWIDTH not in tags:
-            return
+        if tags.next == position:  # Pillow stopped early, and the lost tags may matter.
+            raise ValueError("its tags are incomplete")
         seen.add(position)
         yield Page(tags)
         position = tags.next
@@ -102,6 +103,8 @@ def _check_numbers(page: Page) -> None:
     if kind or page.bits > 16:
         fault = f"holds {page.bits}-bit {kind or 'whole'} numbers, which are measurements"
         raise NoPhoto(f"{fault} and not colours: export it as 8-bit or 16-bit RGB")
+    if page.bands > 1 and tiff.BITSPERSAMPLE not in page.tags:
+        raise ValueError("its tags are incomplete")
     if min(page.width, page.height, page.bands, page.bits) < 1:
         raise ValueError("its size is missing")
     if page.compression not in (*COMPRESSIONS, *_FAX_OR_OLD_JPEG) or (

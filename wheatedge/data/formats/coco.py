@@ -1,83 +1,94 @@
 """COCO JSON files."""
 
-import json
-import re
 from collections.abc import Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wheatedge.data.folders import DataFolder
-from wheatedge.data.formats.text import bad_line, quote
-from wheatedge.data.listing import DEFAULT_CLASS, Entry, Listing, boxes_array
-from wheatedge.data.problems import Problems
+from wheatedge.data.formats.collector import Collector
+from wheatedge.data.formats.shapes import around, around_coco_mask, turned
+from wheatedge.data.formats.text import FAULTS, quote, read_json
+from wheatedge.data.listing import Entry, boxes_array
 from wheatedge.errors import WheatedgeError
-
-_COCO_LIST = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[')
-_FAULTS = (KeyError, TypeError, ValueError, AttributeError)
 
 # An annotation is kept as a plain tuple with these fields: a file may hold millions, and as
 # dictionaries with their polygons they take several times the memory and keep the collector busy.
 _ID, _IMAGE, _CATEGORY, _CROWD, _BOX = range(5)
+_PLACEHOLDERS = ("_background_", "__background__", "__ignore__")
 
 
-def holds_coco(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _COCO_LIST.search(file.read(1 << 16)) is not None
-
-
-def read_coco(files: list[Path], folder: DataFolder, problems: Problems) -> Listing:
-    """Classes are joined by name across the files, in the order of their ids."""
-    entries: list[Entry] = []
-    class_of_name: dict[str, int] = {}
-    for file in files:
-        document = _parse(file)
-        if "annotations" not in document and len(files) > 1:
-            problems.add("unread_labels", f"{file} has no annotations")
-            continue
-        for key in ("images", "annotations"):
-            if not isinstance(document.get(key), list):
-                raise WheatedgeError(f'{file} is not a COCO label file: it has no "{key}" list.')
-        for number, annotation in enumerate(document["annotations"], 1):
-            if not isinstance(annotation, tuple):
-                raise WheatedgeError(f"{file}, annotation {number}: it has no image_id.")
-        class_of_id = {
-            key: class_of_name.setdefault(name, len(class_of_name))
-            for key, name in _categories(file, document).items()
-        }
-        entry_of_id = _images(file, document["images"], folder)
-        _attach_boxes(file, document["annotations"], entry_of_id, class_of_id, problems)
-        entries += entry_of_id.values()
-    return Listing("COCO", entries, tuple(class_of_name) or (DEFAULT_CLASS,), problems)
-
-
-def _parse(file: Path) -> dict[str, Any]:
+def read_coco(file: Path, found: Collector) -> None:
+    """Classes are joined by name across files, in the order of their ids."""
+    document = read_json(file, _compact)
+    document = document if isinstance(document, dict) else {}
+    annotations = document.get("annotations")
+    if annotations is None or (isinstance(annotations, list) and annotations[:1] == [None]):
+        found.problems.add("unread_labels", f"{file} has no annotations with boxes")
+        return
+    for key in ("images", "annotations"):
+        if not isinstance(document.get(key), list):
+            raise WheatedgeError(f'{file} is not a COCO label file: it has no "{key}" list.')
+    for number, annotation in enumerate(annotations, 1):
+        if not isinstance(annotation, tuple):
+            raise WheatedgeError(f"{file}, annotation {number}: it has no image_id.")
+    names = _categories(file, document)
+    class_of_id = dict(zip(names, found.declare(names.values()).tolist(), strict=True))
+    objects = [annotation for annotation in annotations if not annotation[_CROWD]]
+    if crowds := len(annotations) - len(objects):
+        found.problems.add("crowd_boxes", str(file), crowds)
+    entry_of_id = _images(file, document["images"], found)
+    index_of_id = {key: index for index, key in enumerate(entry_of_id)}
     try:
-        document = json.loads(file.read_bytes(), object_hook=_compact)
-    except json.JSONDecodeError as error:
-        fault = f"this is not valid JSON ({error.msg}, column {error.colno})"
-        raise bad_line(file, error.lineno, fault) from error
-    except UnicodeDecodeError as error:
-        raise WheatedgeError(f"{file} is not UTF-8 text: save it as UTF-8.") from error
-    return document if isinstance(document, dict) else {}
+        owners = _look_up([annotation[_IMAGE] for annotation in objects], index_of_id)
+        labels = _look_up([annotation[_CATEGORY] for annotation in objects], class_of_id)
+        boxes = boxes_array([annotation[_BOX] for annotation in objects])
+    except FAULTS as error:
+        for number, annotation in enumerate(annotations, 1):
+            if fault := _fault(annotation, index_of_id, class_of_id):
+                where = f"{file}, annotation {number} (id {quote(annotation[_ID])})"
+                raise WheatedgeError(f"{where}: {fault}.") from error
+        raise
+    boxes[:, 2:] += boxes[:, :2]
+    order = np.argsort(owners, kind="stable")
+    groups = np.split(order, np.searchsorted(owners[order], np.arange(1, len(entry_of_id))))
+    for entry, chosen in zip(entry_of_id.values(), groups, strict=False):
+        entry.boxes_xyxy = boxes[chosen]
+        entry.labels = entry.listed_labels = labels[chosen]
 
 
 def _compact(item: dict[str, Any]) -> object:
-    if "image_id" not in item or "file_name" in item:
+    """An annotation as a tuple; None for a caption, or a panoptic map."""
+    if "image_id" not in item or ("file_name" in item and "segments_info" not in item):
         return item
-    box = item.get("bbox") or _box_around(item.get("segmentation"))
-    box = tuple(box) if isinstance(box, list) else box
-    return item.get("id"), item["image_id"], item.get("category_id"), item.get("iscrowd"), box
-
-
-def _box_around(polygons: Any) -> list[float] | None:
-    try:
-        points = np.concatenate(polygons).astype(float).reshape(-1, 2)
-        return [*points.min(axis=0), *np.ptp(points, axis=0)]
-    except _FAULTS:
+    box, crowd = item.get("bbox"), item.get("iscrowd") in (1, "1")
+    if box is None and ("caption" in item or "segments_info" in item):
         return None
+    if not box or box == [0, 0, 0, 0] or "attributes" in item:
+        with suppress(*FAULTS):  # The box as written will be named as the fault.
+            box, crowd = _unusual_box(item, box, crowd)
+    box = tuple(box) if isinstance(box, list) else box
+    return item.get("id"), item["image_id"], item.get("category_id"), crowd, box
+
+
+def _unusual_box(item: dict[str, Any], box: Any, crowd: bool) -> tuple[Any, bool]:
+    outline, attributes = item.get("segmentation"), item.get("attributes")
+    is_mask, corners = isinstance(outline, dict), None
+    if outline and not any(box or ()):
+        nested = isinstance(outline, list) and isinstance(outline[0], list)
+        polygons = np.concatenate(outline) if nested else outline
+        corners = around_coco_mask(outline) if is_mask else around(polygons)
+    if isinstance(attributes, dict):
+        # CVAT marks every mask as a crowd, and writes a turned box as it was before the turn.
+        crowd = crowd and (not is_mask or attributes.get("is_crowd") is True)
+        if attributes.get("rotation") and not outline:
+            x, y, width, height = map(float, box)
+            corners = turned((x, y, x + width, y + height), attributes["rotation"])
+    if corners:
+        box = corners[0], corners[1], corners[2] - corners[0], corners[3] - corners[1]
+    return box, crowd
 
 
 def _id(value: object) -> str:
@@ -95,60 +106,30 @@ def _categories(file: Path, document: dict[str, Any]) -> dict[str, str]:
             _id(category["id"]): str(category.get("name") or f"class_{category['id']}")
             for category in categories
             if _id(category["id"]) in used
-            or category.get("name") not in parents
+            or (category.get("name") not in parents and category.get("name") not in _PLACEHOLDERS)
             or category.get("supercategory") == category.get("name")
         }
-    except _FAULTS as error:
+    except FAULTS as error:
         raise WheatedgeError(f"{file}: each category needs one id and a name.") from error
     return dict(sorted(names.items(), key=lambda item: (len(item[0]), item[0])))
 
 
-def _images(file: Path, images: list[Any], folder: DataFolder) -> dict[str, Entry]:
-    split = folder.split_of(file) or "train"
+def _images(file: Path, images: list[Any], found: Collector) -> dict[str, Entry]:
     entry_of_id: dict[str, Entry] = {}
-    no_boxes = boxes_array(), np.zeros(0, np.int64)
+    boxes, labels, where = boxes_array(), np.zeros(0, np.int64), str(file)
     for number, image in enumerate(images, 1):
         try:
             name, key = str(image["file_name"]).strip(), _id(image["id"])
             size = (float(image.get("width") or 0), float(image.get("height") or 0))
-        except _FAULTS as error:
+        except FAULTS as error:
             fault = "needs an id, a file_name, and numbers for its size"
             raise WheatedgeError(f"{file}: image {number}, {quote(image)}, {fault}.") from error
         if key in entry_of_id:
             other = entry_of_id[key].name
             raise WheatedgeError(f"{file}: the images {other} and {name} share the id {key}.")
-        path, domain = folder.find_image(name, file, split), str(image.get("domain") or "")
-        entry_of_id[key] = Entry(name, str(file), path, *no_boxes, split, domain, size)
+        entry = found.add(name, file, boxes, labels, where=where, stated_size=size, from_sizes=True)
+        entry.domain, entry_of_id[key] = str(image.get("domain") or ""), entry
     return entry_of_id
-
-
-def _attach_boxes(
-    file: Path,
-    annotations: list[tuple],
-    entry_of_id: dict[str, Entry],
-    class_of_id: dict[str, int],
-    problems: Problems,
-) -> None:
-    index_of_id = {key: index for index, key in enumerate(entry_of_id)}
-    objects = [annotation for annotation in annotations if annotation[_CROWD] not in (1, "1")]
-    if crowds := len(annotations) - len(objects):
-        problems.add("crowd_boxes", str(file), crowds)
-    try:
-        owners = _look_up([annotation[_IMAGE] for annotation in objects], index_of_id)
-        labels = _look_up([annotation[_CATEGORY] for annotation in objects], class_of_id)
-        boxes = boxes_array([annotation[_BOX] for annotation in objects])
-    except _FAULTS as error:
-        for number, annotation in enumerate(annotations, 1):
-            if fault := _fault(annotation, index_of_id, class_of_id):
-                where = f"{file}, annotation {number} (id {annotation[_ID]})"
-                raise WheatedgeError(f"{where}: {fault}.") from error
-        raise
-    boxes[:, 2:] += boxes[:, :2]
-    order = np.argsort(owners, kind="stable")
-    groups = np.split(order, np.searchsorted(owners[order], np.arange(1, len(entry_of_id))))
-    for entry, chosen in zip(entry_of_id.values(), groups, strict=False):
-        entry.boxes_xyxy = boxes[chosen]
-        entry.labels = entry.listed_labels = labels[chosen]
 
 
 def _look_up(ids: list[Hashable], index_of_id: dict[str, int]) -> NDArray[np.int64]:
@@ -163,6 +144,6 @@ def _fault(annotation: tuple, images: dict[str, int], classes: dict[str, int]) -
         return f"its category_id {quote(annotation[_CATEGORY])} is not among the categories"
     try:
         boxes_array([annotation[_BOX]])
-    except _FAULTS:
+    except FAULTS:
         return f"its bbox {quote(annotation[_BOX])} is not four numbers"
     return None

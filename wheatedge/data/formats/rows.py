@@ -2,101 +2,145 @@
 
 import csv
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from wheatedge.data.formats.columns import Columns, find_columns, heading
 from wheatedge.data.formats.text import bad_line, read_text
 from wheatedge.errors import WheatedgeError
 
-_COLUMN_OF_HEADING = {
-    **dict.fromkeys(("imagename", "imageid", "image", "filename"), "image"),
-    **dict.fromkeys(("boxesstring", "bbox"), "boxes"),
-    **dict.fromkeys(("domain", "source"), "domain"),
-    **{name: name for name in ("width", "height", "split")},
-}
 _TITLE_LINES = 50
-
-Row = dict[str, str]
+_EXCELS_ROWS, _EXCELS_CELL = 1_048_576, 32_767
+_WORKBOOK_BYTES, _WORKBOOK_PACKING = 10**7, 100
+# Roboflow's table for RetinaNet has no header.
+_BARE_ROW = re.compile(r"[^,]+(,[-\d.]*){4},[^,]*")
+_BARE_HEADINGS = ["image", "xmin", "ymin", "xmax", "ymax", "class"]
 
 # One cell holds all of an image's boxes, and the module's default stops at about 7,000.
 csv.field_size_limit(2**31 - 1)
 
-
-class Layout(NamedTuple):
-    header_line: int
-    delimiter: str
-    headings: list[str]
-
-    @property
-    def box_a_row(self) -> bool:
-        """Kaggle's layout, where GWHD 2021's has a row for each image."""
-        return "boxesstring" not in self.headings
+Rows = Iterator[tuple[int, list[str]]]
+"""Each row's line number and cells."""
 
 
-def holds_labels(path: Path) -> bool:
-    with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        return _find_layout(lines) is not None
+class Table(NamedTuple):
+    where: str
+    columns: Columns
+    rows: Rows
+    sheet: str = ""
 
 
-def read_rows(path: Path) -> tuple[Layout, Iterator[tuple[int, Row]]]:
-    """The layout, and each row's line number with its cells by column: image, boxes and so on."""
-    text = read_text(path)
-    if "\0" in text:
-        raise bad_line(path, text.count("\n", 0, text.index("\0")) + 1, "this is not UTF-8 text")
-    lines = text.split("\n")
-    layout = _find_layout(lines)
-    if layout is None:
+def columns_of(path: Path, start: str) -> Columns | None:
+    """Of a file that starts with this text, if it is a label table."""
+    if path.suffix.lower() != ".xlsx":
+        header = _find_header(path, start.splitlines())
+        return header[2] if header else None
+    tables = _sheets(path, _TITLE_LINES) if start.startswith("PK") else ()
+    return next((table.columns for table in tables), None)
+
+
+def read_tables(path: Path) -> list[Table]:
+    """The file's one table, or one for each sheet that has labels."""
+    tables = []
+    if path.suffix.lower() == ".xlsx":
+        tables = list(_sheets(path, _EXCELS_ROWS))
+    elif header := _find_header(path, lines := read_text(path).split("\n")):
+        line, delimiter, columns = header
+        rows = _text_rows(path, lines, line, delimiter, columns)
+        tables = [Table(str(path), columns, _full_rows(str(path), rows, columns))]
+    if not tables:
         raise WheatedgeError(
-            f"{path} has no header row with image_name and BoxesString (GWHD 2021), "
-            "or with image_id and bbox (Kaggle)."
+            f"{path} has no header row with a column for the image (image_name, filename) and "
+            "columns for its boxes (BoxesString, bbox, or xmin, ymin, xmax and ymax)."
         )
-    return layout, _rows(path, lines, layout)
+    return tables
 
 
-def _find_layout(lines: Iterable[str]) -> Layout | None:
-    for number, line in enumerate(islice(lines, _TITLE_LINES), 1):
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, Columns] | None:
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
         for delimiter in ",;\t|":
-            headings = _headings(line.split(delimiter))
-            if {"image", "boxes"} <= {_COLUMN_OF_HEADING.get(name) for name in headings}:
-                return Layout(number, delimiter, headings)
+            if columns := find_columns(line[:10_000].split(delimiter)):
+                return number, delimiter, columns
+    if path.name.lower() == "_annotations.csv" and _BARE_ROW.fullmatch(
+        "".join(filter(None, lines[:1]))
+    ):
+        columns = find_columns(_BARE_HEADINGS)
+        return (0, ",", columns) if columns else None
     return None
 
 
-def _headings(cells: list[str]) -> list[str]:
-    headings = [re.sub("[^a-z0-9]", "", cell.lower()) for cell in cells]
-    while headings and not headings[-1]:
-        headings.pop()
-    return headings
-
-
-def _rows(path: Path, lines: list[str], layout: Layout) -> Iterator[tuple[int, Row]]:
-    headings, width = layout.headings, len(layout.headings)
-    index_of: dict[str, int] = {}
-    for heading, column in _COLUMN_OF_HEADING.items():
-        if heading in headings:
-            index_of.setdefault(column, headings.index(heading))
-    boxes, needed = index_of["boxes"], max(index_of.values()) + 1
-    body = (f"{line}\n" for line in lines[layout.header_line :])
-    reader = csv.reader(body, delimiter=layout.delimiter, skipinitialspace=True)
-    previous_end = layout.header_line
+def _text_rows(path: Path, lines: list[str], end: int, delimiter: str, columns: Columns) -> Rows:
+    header_line, width, boxes = end, len(columns.headings), columns.box[0] if columns.box else 0
+    body = (f"{line}\n" for line in lines[header_line:])
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
-        number, previous_end = previous_end + 1, layout.header_line + reader.line_num
-        if not any(map(str.strip, cells)):
-            continue
+        number, end = end + 1, header_line + reader.line_num
+        if end > number and any("\n" in cell for i, cell in enumerate(cells) if i in columns.used):
+            raise bad_line(path, number, "a quotation mark is not closed on this line")
         while len(cells) > width and not cells[-1].strip():
             cells.pop()
-        if (surplus := len(cells) - width) > 0:  # Boxes hold the delimiter, and were not quoted.
+        if (surplus := len(cells) - width) > 0:
+            if len(columns.box) != 1:
+                raise bad_line(path, number, f"the row has {surplus} more cells than the header")
+            # Boxes hold the delimiter, and were not quoted.
             pieces = slice(boxes, boxes + surplus + 1)
-            cells[pieces] = [layout.delimiter.join(cells[pieces])]
-        if len(cells) < needed:
-            raise bad_line(path, number, f"the row has {len(cells)} of the header's {width} cells")
-        row = {column: cells[index].strip() for column, index in index_of.items()}
-        if previous_end > number and any("\n" in cell for cell in row.values()):
-            raise bad_line(path, number, "a quotation mark is not closed on this line")
-        if row["boxes"].lower() in ("boxesstring", "bbox"):  # The header again, in joined files.
-            continue
-        if not row["image"]:
-            raise bad_line(path, number, "the row names no image")
-        yield number, row
+            cells[pieces] = [delimiter.join(cells[pieces])]
+        yield number, cells
+
+
+def _full_rows(where: str, rows: Iterable[tuple[int, list[str]]], columns: Columns) -> Rows:
+    needed, width = max(columns.used) + 1, len(columns.headings)
+    image = columns.index_of.get("image", 0)
+    title = columns.headings[image]
+    for number, cells in rows:
+        if len(cells) < needed or not cells[image].strip():
+            if not any(map(str.strip, cells)):
+                continue
+            if len(cells) < needed:
+                fault = f"the row has {len(cells)} of the header's {width} cells"
+                raise bad_line(where, number, fault)
+        # Joined files repeat the header. Comparing lengths first is for speed.
+        if abs(len(cells[image]) - len(title)) > 2 or heading(cells[image]) != title:
+            yield number, cells
+
+
+def _sheets(path: Path, most_rows: int) -> Iterator[Table]:
+    for name, rows in _workbook(path, most_rows):
+        for _, cells in islice(rows, _TITLE_LINES):
+            if columns := find_columns(cells):
+                where, padding = f"{path}, sheet {name}", [""] * len(columns.headings)
+                padded = ((number, row + padding) for number, row in rows)
+                yield Table(where, columns, _full_rows(where, padded, columns), name)
+                break
+
+
+def _workbook(path: Path, most_rows: int) -> list[tuple[str, Rows]]:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(part.file_size for part in archive.infolist())
+        if unpacked > max(_WORKBOOK_BYTES, _WORKBOOK_PACKING * path.stat().st_size):
+            raise ValueError(f"it unpacks to over {_WORKBOOK_PACKING} times its size")
+        with warnings.catch_warnings(), path.open("rb") as file:
+            warnings.simplefilter("ignore")  # Of styles and extensions that it does not keep.
+            sheets = []
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some programs state them wrongly.
+                rows = enumerate(islice(sheet.iter_rows(values_only=True), most_rows), 1)
+                filled = [(number, list(map(_cell_text, row))) for number, row in rows if row]
+                sheets.append((sheet.title, iter(filled)))
+            return list(sheets)
+    except Exception as error:  # Zip, XML and the library each have their own.
+        raise WheatedgeError(f"{path} cannot be read as an Excel workbook: {error}.") from error
+
+
+def _cell_text(value: object) -> str:
+    text = "" if value is None else str(value)
+    if len(text) == _EXCELS_CELL:
+        raise ValueError(f"a cell was cut at Excel's limit of {_EXCELS_CELL:,} characters")
+    return text.removesuffix(".0") if isinstance(value, float) else text

@@ -1,117 +1,193 @@
-"""GWHD's CSV files: a row for each image (2021), or for each box (Kaggle 2020)."""
+"""Tables with a row for each image (GWHD 2021), or for each box (Kaggle 2020, and most others)."""
 
+import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import repeat
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from wheatedge.data.folders import DataFolder, split_named
-from wheatedge.data.formats.rows import Row, holds_labels, read_rows
-from wheatedge.data.formats.text import bad_line, quote
-from wheatedge.data.listing import DEFAULT_CLASS, Entry, Listing, boxes_array
-from wheatedge.data.problems import Problems
+from wheatedge.data.formats.collector import Collector
+from wheatedge.data.formats.label_studio import add_flat_task
+from wheatedge.data.formats.rows import Table, read_tables
+from wheatedge.data.formats.text import bad_line, quote, reading
+from wheatedge.data.listing import DEFAULT_CLASS, Entry, boxes_array
+from wheatedge.data.split_names import split_named
 
-TABLE_SUFFIXES = (".csv", ".tsv")
 _NO_BOX = frozenset({"", "no_box", "no box", "nobox"})
 _BRACKETS_AND_COMMAS = str.maketrans("[](),", "     ")
-_Images = Iterator[tuple[int, Row, NDArray[np.float32]]]
+_SURELY_DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})\b|\b(0|\d{4}),\d")
+_NAME_OF_LAYOUT = {
+    "boxes of an image": "GWHD 2021",
+    "bbox": "Kaggle 2020",
+    "Label Studio": "Label Studio",
+}
 
 
-def read_tables(files: list[Path], folder: DataFolder, problems: Problems) -> Listing:
-    entries: list[Entry] = []
-    box_a_row = False
+class _Image(NamedTuple):
+    """An image's first row, and the line, text and class of each of its boxes."""
+
+    cells: list[str]
+    lines: list[int]
+    texts: list[str]
+    classes: list[str]
+
+
+def read_table_files(files: list[Path], found: Collector, covers_folder: bool) -> str:
+    """Gives the format's name. `covers_folder` is false if the folder has further tables."""
+    layouts = []
     for file in files:
-        layout, rows = read_rows(file)
-        split = folder.split_of(file) or "train"
-        box_a_row |= layout.box_a_row
-        before = len(entries)
-        for line, row, boxes in (_kaggle_images if layout.box_a_row else _gwhd_images)(file, rows):
-            entries.append(_entry(file, line, row, boxes, split, folder))
-            if not row["boxes"] and not len(boxes):
-                problems.add("assumed_empty", f"{row['image']}, in {entries[-1].where}")
-        if len(entries) == before:
-            problems.add("unread_labels", f"{file} has no rows")
+        before, tables = len(found.entries), read_tables(file)
+        for table in tables:
+            layouts.append(table.columns.layout)
+            if layouts[-1] == "Label Studio":
+                _read_label_studio(file, table, found)
+            else:
+                _read(file, table, split_named(table.sheet, [t.sheet for t in tables]), found)
+        if len(found.entries) == before:
+            found.problems.add("unread_labels", f"{file} has no rows")
     # An image that was not found may be an unlisted one, its id spoilt by a spreadsheet.
-    # Nor is one empty if another table, which was not asked for, may hold its boxes.
-    others = (file for file in folder.files(*TABLE_SUFFIXES) if file not in files)
-    if box_a_row and all(entry.path for entry in entries) and not any(map(holds_labels, others)):
-        entries += _empty_images(entries, folder, problems)
-    return Listing("Kaggle 2020" if box_a_row else "GWHD 2021", entries, (DEFAULT_CLASS,), problems)
+    box_a_row = set(layouts) - {"boxes of an image", "Label Studio"}
+    if box_a_row and covers_folder and all(entry.path for entry in found.entries):
+        _add_empty_images(found)
+    return _NAME_OF_LAYOUT.get(layouts[0], "Table of boxes")
 
 
-def _gwhd_images(file: Path, rows: Iterator[tuple[int, Row]]) -> _Images:
-    for line, row in rows:
-        yield line, row, _parse(file, repeat(line), row["boxes"].split(";"))
+def _read_label_studio(file: Path, table: Table, found: Collector) -> None:
+    for line, cells in table.rows:
+        with reading(where := f"{table.where}, line {line}"):
+            values = [json.loads(cell) if cell.startswith("[{") else cell for cell in cells]
+            task = dict(zip(table.columns.headings, values, strict=False))
+            add_flat_task(task | {"annotation_id": task["annotationid"]}, file, where, found)
 
 
-def _kaggle_images(file: Path, rows: Iterator[tuple[int, Row]]) -> _Images:
-    first_rows, lines, texts = dict[str, Row](), defaultdict(list), defaultdict(list)
-    for line, row in rows:
-        first_rows.setdefault(name := row["image"], row)
-        lines[name].append(line)
-        texts[name].append(row["boxes"])
-    for name, row in first_rows.items():
-        spaced = "\n".join(texts[name]).translate(_BRACKETS_AND_COMMAS).split("\n")
-        boxes = _parse(file, lines[name], spaced)
-        boxes[:, 2:] += boxes[:, :2]
-        yield lines[name][0], row, boxes
+def _read(file: Path, table: Table, split: str | None, found: Collector) -> None:
+    layout, index_of = table.columns.layout, table.columns.index_of
+    images, first = list(_images(table)), len(found.entries)
+    in_cells = len(table.columns.box) > 1
+    # 1,024 may be a thousand or a fraction; other numbers of the table can tell.
+    commas = in_cells and any(_SURELY_DECIMAL_COMMA.search(" ".join(i.texts)) for i in images)
+    splits = {image.cells[index_of["split"]] for image in images} if "split" in index_of else ()
+    for image in images:
+        row = {column: image.cells[index].strip() for column, index in index_of.items()}
+        line, texts = image.lines[0], image.texts
+        if layout == "bbox" or commas:
+            change = str.maketrans(",", ".") if commas else _BRACKETS_AND_COMMAS
+            texts = "\n".join(texts).translate(change).split("\n")
+        drawn = [i for i, text in enumerate(texts) if text.strip().lower() not in _NO_BOX]
+        boxes = _boxes(table, [image.lines[i] for i in drawn], [texts[i] for i in drawn])
+        if not image.classes:
+            labels = found.labels([DEFAULT_CLASS]).repeat(len(boxes))
+        elif blank := [image.lines[i] for i in drawn if not image.classes[i].strip()]:
+            raise bad_line(table.where, blank[0], "the box has no class")
+        else:
+            labels = found.labels(image.classes[i].strip() for i in drawn)
+        named = split_named(row["split"], splits) if row.get("split") else split
+        if row.get("split") and not named:
+            fault = f"the split {quote(row['split'])} is not train, val or test"
+            raise bad_line(table.where, line, fault)
+        where, size = f"{table.where}, line {line}", _size(table, line, row, boxes)
+        entry = found.add(
+            row["image"], file, boxes, labels, where=where, split=named, stated_size=size
+        )
+        entry.domain, entry.from_sizes = row.get("domain", ""), layout == "bbox"
+        if not in_cells and not "".join(image.texts).strip():
+            found.problems.add("assumed_empty", f"{row['image']}, in {where}")
+    # Headings say which side each number is, so numbers that never pass 1 are fractions.
+    entries = found.entries[first:]
+    if in_cells and all(entry.boxes_xyxy.max(initial=0) < 1.1 for entry in entries):
+        for entry in entries:
+            entry.in_fractions, entry.stated_size = True, None
 
 
-def _parse(file: Path, lines: Iterable[int], texts: list[str]) -> NDArray[np.float32]:
+def _images(table: Table) -> Iterator[_Image]:
+    layout, _, box, index_of = table.columns
+    name, kind, turn = index_of["image"], index_of.get("class"), index_of.get("rotation")
+    # Namesakes of different splits are different photos.
+    key = itemgetter(*(index_of[column] for column in ("image", "split") if column in index_of))
+    text_of, images = itemgetter(*box), dict[object, _Image]()
+    for line, cells in table.rows:
+        cells[name] = cells[name].strip()
+        if not cells[name]:
+            raise bad_line(table.where, line, "the row names no image")
+        if turn is not None and len(box) == 4 and cells[turn].strip(" -0.,"):
+            raise bad_line(table.where, line, "the box is turned, about a point that is not stated")
+        # Two rows of GWHD for one image are two labellings, unless each is for a class.
+        whose = line if layout == "boxes of an image" and kind is None else key(cells)
+        image = images.get(whose) or images.setdefault(whose, _Image(cells, [], [], []))
+        if layout == "boxes of an image":
+            texts = text_of(cells).split(";")
+            names = [] if kind is None else cells[kind].split(";")
+            if len(names) not in (0, 1, len(texts)):
+                raise bad_line(table.where, line, "its boxes and classes differ in number")
+            image.lines.extend(repeat(line, len(texts)))
+            image.texts.extend(texts)
+            image.classes.extend(names * len(texts) if len(names) == 1 else names)
+        else:
+            image.lines.append(line)
+            image.texts.append(text_of(cells) if len(box) == 1 else " ".join(text_of(cells)))
+            if kind is not None:
+                image.classes.append(cells[kind])
+    yield from images.values()
+
+
+def _boxes(table: Table, lines: list[int], texts: list[str]) -> NDArray[np.float32]:
     """One image's boxes, from each box's line number and text."""
-    wanted = [text for text in texts if text.strip().lower() not in _NO_BOX]
+    layout = table.columns.layout
     try:
-        return boxes_array(np.loadtxt(wanted, ndmin=2, comments=None) if wanted else ())
+        numbers = np.loadtxt(texts, ndmin=2, comments=None) if texts else np.zeros((0, 4))
+        if numbers.shape[1] == len(table.columns.box) == 8:
+            corners = numbers.reshape(-1, 4, 2)
+            numbers = np.hstack([corners.min(axis=1), corners.max(axis=1)])
+        boxes = boxes_array(numbers)
     except ValueError as error:
-        for line, text in zip(lines, texts, strict=False):
-            if len(texts) > 1:
-                _parse(file, [line], [text])
-        raise bad_line(file, line, f"the box {quote(text.strip())} is not four numbers") from error
+        for line, text in zip(lines, texts, strict=True) if len(texts) > 1 else ():
+            _boxes(table, [line], [text])
+        fault = f"the box {quote(texts[0].strip())} is not four numbers"
+        raise bad_line(table.where, lines[0], fault) from error
+    if layout == "centre":
+        boxes[:, :2] -= boxes[:, 2:] / 2
+    if layout in ("bbox", "centre", "corner and size"):
+        boxes[:, 2:] += boxes[:, :2]
+    return boxes
 
 
-def _entry(
-    file: Path,
-    line: int,
-    row: Row,
-    boxes: NDArray[np.float32],
-    split: str,
-    folder: DataFolder,
-) -> Entry:
-    if row.get("split"):
-        split = split_named(row["split"]) or ""
-        if not split:
-            raise bad_line(file, line, f"the split {quote(row['split'])} is not train, val or test")
+def _size(
+    table: Table, line: int, row: dict[str, str], boxes: np.ndarray
+) -> tuple[float, float] | None:
     sides = (row.get("width", ""), row.get("height", ""))
+    if not all(sides):
+        return None
     try:
-        size = (float(sides[0]), float(sides[1])) if all(sides) else None
+        width, height = (float(side.replace(",", ".")) for side in sides)
     except ValueError as error:
-        raise bad_line(file, line, f"the image size {quote(sides)} is not two numbers") from error
-    name, labels = row["image"], np.zeros(len(boxes), np.int64)
-    path = folder.find_image(name, file, split)
-    where = f"{file}, line {line}"
-    return Entry(name, where, path, boxes, labels, split, row.get("domain", ""), size)
+        fault = f"the image size {quote(sides)} is not two numbers"
+        raise bad_line(table.where, line, fault) from error
+    # In some tables these columns are the box's own sides.
+    left, top, right, bottom = boxes[0].tolist() if len(boxes) else (0, 0, 0, 0)
+    own = abs(right - left - width) <= 1 and abs(bottom - top - height) <= 1
+    return None if own else (width, height)
 
 
-def _empty_images(entries: list[Entry], folder: DataFolder, problems: Problems) -> list[Entry]:
-    """Kaggle's table has no row for an image without heads: it just lies among the others.
+def _add_empty_images(found: Collector) -> None:
+    """A table of boxes has no row for an image without heads: it just lies among the others.
 
     Where such images outnumber the listed ones the table covers only part of the folder, and
     calling them empty would teach a model to miss heads.
     """
-    listed: dict[Path, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        if entry.path:
-            listed[entry.path.parent].append(entry)
-    empty = []
-    for parent, paths in folder.unlisted_images(entry.path for entry in entries).items():
-        if len(paths) <= len(listed[parent]):
-            splits = {entry.split for entry in listed[parent]}
-            split = splits.pop() if len(splits) == 1 else "train"
-            for path in paths:
-                problems.add("assumed_empty", str(path))
-                no_labels = np.zeros(0, np.int64)
-                empty.append(Entry(path.name, str(parent), path, boxes_array(), no_labels, split))
-    return empty
+    splits, unlisted = defaultdict(list), defaultdict(list)
+    for entry in found.entries:
+        splits[entry.path and entry.path.parent].append(entry.split)
+    for path in found.folder.unlisted_images(entry.path for entry in found.entries):
+        unlisted[path.parent].append(path)
+    for parent, paths in unlisted.items():
+        split = splits[parent][0] if len(set(splits[parent])) == 1 else "train"
+        for path in paths if len(paths) <= len(splits[parent]) else ():
+            found.problems.add("assumed_empty", str(path))
+            nothing = boxes_array(), np.zeros(0, np.int64)
+            found.entries.append(Entry(path.name, str(parent), path, *nothing, split))

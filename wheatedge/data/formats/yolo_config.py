@@ -1,73 +1,76 @@
-"""YOLO's `data.yaml`: the class names, and each split's images."""
+"""Ultralytics' `data.yaml` and Darknet's `obj.data`: the class names, and each split's images."""
 
 import os
-import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
-
-from wheatedge.data.folders import fold, split_named, walk
-from wheatedge.data.formats.text import bad_line, quote, read_text
+from wheatedge.data.folders import fold, walk
+from wheatedge.data.formats.collector import Collector
+from wheatedge.data.formats.text import quote, read_lines, read_yaml
 from wheatedge.data.images import IMAGE_SUFFIXES
-from wheatedge.data.problems import Problems
+from wheatedge.data.split_names import HELD_OUT_LAST, split_named
 from wheatedge.errors import WheatedgeError
 
-_CLASSES_KEY = re.compile(rb"""\b(names|nc)["']?\s*:""", re.IGNORECASE)
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
+_OTHER_KEYS = ("names", "labels", "map", "minival", "download")
+_LONGEST_PATH = 1024
 
 
-def holds_config(path: Path) -> bool:
-    content = path.read_bytes()
-    return bool(_CLASSES_KEY.search(content) and re.search(rb"(?i)\b(train|val|test)", content))
+class Config(NamedTuple):
+    images: list[tuple[Path, str]]
+    """Each with its split. A listed image that was not found is where the list says."""
+    class_names: list[str]
+    whole_folders: bool = True
+    """False if lists pick the images, so that further label files are no sign of a lost image."""
+    key_points: bool = False
 
 
-def read_config(
-    files: list[Path], problems: Problems
-) -> tuple[dict[str, list[Path]], list[str], bool]:
-    """Each split's images, the class names, and whether the splits take in whole folders."""
-    file, *others = [path for path in files if fold(path.stem) in ("data", "dataset")] or files
+def read_config(files: list[Path], found: Collector) -> Config:
+    usual = [path for path in files if fold(path.stem) in ("data", "dataset", "obj")]
+    file, *others = [path for path in usual if path.suffix != ".data"] or usual or files
     if others:
         raise WheatedgeError(f"Both {file} and {others[0]} describe data: name the one to read.")
-    config = _parse(file)
-    if "kpt_shape" in config:
-        raise WheatedgeError(f"{file} describes key points: export the labels as boxes.")
-    bases, locate = [file.parent], _Locator()
+    config = read_settings(file)
+    bases, locate = [file.parent, found.folder.root], _Locator()
     if root := locate(config.get("path") or ".", bases):
         bases.insert(0, root)
 
-    images_of_split: dict[str, list[Path]] = {}
-    whole_folders = True
-    for key in _SPLIT_KEYS:
-        value = config.get(key) or []
-        for written in value if isinstance(value, list) else [value]:
+    images: list[tuple[Path, str]] = []
+    whole_folders, any_found = True, False
+    # CVAT gives each of a project's subsets a key and a list, whatever its name.
+    lists = [key for key in config if str(config[key]).endswith(".txt") and key not in _OTHER_KEYS]
+    keys = [key for key in config if key in lists or split_named(key)]
+    for key in keys:
+        split, value = found.split_of_subset(key, keys, file), config[key] or []
+        for written in dict.fromkeys(map(str, value if isinstance(value, list) else [value])):
             source = locate(written, bases)
+            any_found |= source is not None
             if source is None:
-                problems.add("unread_labels", f"{file}: {key} is {written}, which was not found")
-                continue
-            images = images_of_split.setdefault(split_named(key) or key, [])
-            if source.is_dir():
-                images += [path for path in walk(source) if path.suffix.lower() in IMAGE_SUFFIXES]
-                continue
-            whole_folders = False
-            for line in filter(None, map(str.strip, read_text(source).splitlines())):
-                images.append(locate(line, [source.parent, *bases]) or source.parent / line)
-    if not images_of_split:
+                lost = f"{file}: {key} is {quote(written)}, which was not found"
+                found.problems.add("unread_labels", lost)
+            elif source.is_dir():
+                images += ((p, split) for p in walk(source) if p.suffix.lower() in IMAGE_SUFFIXES)
+            else:
+                whole_folders, near = False, [source.parent, *bases]
+                for line in read_lines(source):
+                    listed = locate(line, near) or source.parent / line.replace("\\", "/")
+                    images.append((listed, split))
+    if not any_found:
         raise WheatedgeError(f"{file} gives no train, val or test folder that can be found.")
-    return images_of_split, _class_names(file, config), whole_folders
+    images.sort(key=lambda item: HELD_OUT_LAST.index(item[1]))
+    names = config.get("names")
+    if isinstance(names, str) and names.endswith((".names", ".txt", ".labels", ".list")):
+        config["names"] = read_lines(names_file) if (names_file := locate(names, bases)) else []
+    return Config(images, class_names(file, config), whole_folders, "kpt_shape" in config)
 
 
-def _parse(file: Path) -> dict[str, Any]:
-    try:
-        # Every value stays text: a class may well be called `no`, or `01`.
-        config = yaml.load(file.read_bytes(), yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise bad_line(file, line, f"this is not valid YAML ({error.problem})") from error
-    except yaml.YAMLError as error:
-        raise WheatedgeError(f"{file} is not UTF-8 text: save it as UTF-8.") from error
+def read_settings(file: Path) -> dict[str, Any]:
+    if file.suffix.lower() == ".data":
+        lines = (line.partition("=") for line in read_lines(file) if line[0] not in "#;")
+        return {key.strip().lower(): value.strip() for key, _, value in lines}
+    config = read_yaml(file)
     items = config.items() if isinstance(config, dict) else ()
     return {key.lower(): value for key, value in items if value not in ("null", "~")}
 
@@ -79,6 +82,8 @@ class _Locator:
         self._names_in = cache(_list_by_folded_name)
 
     def __call__(self, written: object, bases: list[Path]) -> Path | None:
+        if len(str(written)) > _LONGEST_PATH:
+            return None
         path = PurePosixPath(str(written).replace("\\", "/"))
         # Roboflow writes `../train/images` for a folder beside the file: that reading comes first.
         inside = [part for part in path.parts if part != ".."]
@@ -86,14 +91,14 @@ class _Locator:
         last = max((i for i, part in enumerate(inside) if fold(part) in _SPLIT_KEYS), default=None)
         starts = range(1, len(inside) if last is None else last + 1)
         for parts in (inside, path.parts, *(inside[start:] for start in starts)):
-            for base in bases:
+            for base in dict.fromkeys(bases):
                 if found := self._follow(base, parts):
                     return Path(os.path.normpath(found))
         return None
 
     def _follow(self, path: Path, parts: Sequence[str]) -> Path | None:
         """Descend as Windows does, in any letter case."""
-        if (exact := path.joinpath(*parts)).exists():
+        if os.path.exists(exact := path.joinpath(*parts)):  # noqa: PTH110  It never raises.
             return exact
         for part in parts:
             if (alike := self._names_in(path).get(fold(part))) is None:
@@ -106,7 +111,7 @@ def _list_by_folded_name(folder: Path) -> dict[str, Path]:
     return {fold(path.name): path for path in folder.iterdir()} if folder.is_dir() else {}
 
 
-def _class_names(file: Path, config: dict[str, Any]) -> list[str]:
+def class_names(file: Path, config: dict[str, Any]) -> list[str]:
     names = config.get("names") or []
     if isinstance(names, dict):
         try:

@@ -1,0 +1,111 @@
+"""Where every format's reader puts what it finds: for each image, boxes and their classes."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wheatedge.data.data_folder import DataFolder, image_key
+from wheatedge.data.formats.shapes import Shape, whole_objects
+from wheatedge.data.formats.split_lists import read_split_lists
+from wheatedge.data.listing import DEFAULT_CLASS, Entry, Listing, boxes_array
+from wheatedge.data.problems import Problems
+from wheatedge.data.split_names import split_named, split_word
+
+
+class Collector:
+    def __init__(self, root: Path) -> None:
+        self.problems = Problems()
+        self.folder = DataFolder(root, self.problems)
+        self.entries: list[Entry] = []
+        self._label_of_name: dict[str, int] = {}
+        self._declared: dict[str, None] = {}
+        self._doubt = cache(self._note_doubt)
+
+    def declare(self, names: Iterable[str]) -> NDArray[np.int64]:
+        """The labels of classes that keep this order. Others follow them, in alphabetical order."""
+        names = list(names)
+        self._declared.update(dict.fromkeys(names))
+        return self.labels(names)
+
+    def labels(self, names: Iterable[str]) -> NDArray[np.int64]:
+        known = self._label_of_name
+        return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
+
+    def add(
+        self,
+        name: str,
+        file: Path,
+        boxes_xyxy: NDArray[np.float32],
+        labels: NDArray[np.int64],
+        *,
+        where: str | None = None,
+        split: str | None = None,
+        own_file: bool = False,
+        **facts: Any,
+    ) -> Entry:
+        """An image that `file` calls `name`. `facts` are further fields of `Entry`.
+
+        With `own_file`, the file labels this image alone, and is named after it.
+        """
+        find = self.folder.find_image
+        if own_file:
+            named = self.folder.split_of_folder(file.parent)
+            # The name inside goes stale when files are renamed in pairs, so the file's own leads.
+            stale = image_key(name.replace("\\", "/").rpartition("/")[2]) != image_key(file.stem)
+            path = (find(file.stem, file, named) if stale else None) or find(name, file, named)
+            split = self.split_of_image(path or image_key(file.stem), file.parent)
+        else:
+            split = split or self.folder.split_of(file)
+            path = find(name, file, split)
+            split = split or self.split_of_image(path or image_key(name), file.parent, file)
+        entry = Entry(name, where or str(file), path, boxes_xyxy, labels, split, **facts)
+        self.entries.append(entry)
+        return entry
+
+    def add_shapes(self, name: str, file: Path, shapes: Sequence[Shape], **details: Any) -> None:
+        boxed = [shape for shape in shapes if shape.box]
+        if others := len(shapes) - len(boxed):
+            self.problems.add("other_shapes", f"{name}, in {file}", others)
+        if any(shape.is_outline for shape in boxed):
+            boxed = whole_objects(boxed)
+        boxes = boxes_array([shape.box for shape in boxed])
+        self.add(name, file, boxes, self.labels(shape.name for shape in boxed), **details)
+
+    def split_of_image(self, image: Path | str, folder: Path, file: Path | None = None) -> str:
+        """By a list such as `val.txt`, or else by its labels' folder, or else train."""
+        split = self._listed_splits.get(image) or self.folder.split_of_folder(folder)
+        if split is None:
+            self._doubt(file or folder)
+        return split or "train"
+
+    def split_of_subset(self, subset: str, subsets: Iterable[str], file: Path) -> str:
+        """For a name that a labelling tool or a `data.yaml` gives to a part of the data."""
+        split = split_named(subset, subsets)
+        if split is None and subset != "default":
+            self.problems.add("not_a_split", f"{subset}, in {file}")
+        return split or "train"
+
+    def listing(self, format_name: str) -> Listing:
+        for image in self.folder.unlisted_images(entry.path for entry in self.entries):
+            self.problems.add("unlabelled_images", str(image))
+        met = list(self._label_of_name)
+        names = [*self._declared, *sorted(set(met) - set(self._declared))]
+        if names != met:
+            new_labels = np.argsort(self.labels(names))
+            for entry in self.entries:
+                entry.labels = entry.listed_labels = new_labels[entry.labels]
+        return Listing(format_name, self.entries, tuple(names) or (DEFAULT_CLASS,), self.problems)
+
+    @cached_property
+    def _listed_splits(self) -> dict[Path | str, str]:
+        return read_split_lists(self.folder, self.problems)
+
+    def _note_doubt(self, path: Path) -> None:
+        if len(path.parts) > len(self.folder.root.parts):
+            if (split_word(path.name) or ("train",))[0] != "train":
+                self.problems.add("not_a_split", str(path))
+            self._doubt(path.parent)
