@@ -26,7 +26,8 @@ def read(root, text, name="labels.csv"):
         "Image;Class;x_center;y_center;width;height\na;weed;0,25;0,375;0,25;0,5",
         "ImageID,LabelName,Confidence,XMin,XMax,YMin,YMax\na,weed,1,0.125,0.375,0.125,0.625",
         'image_id,category_id,category,bbox\na,3,weed,"[10, 5, 20, 20]"',
-        "image_name,BoxesString,class\na,10 5 30 25,weed",
+        'image_id,labelled_by,class_id,type,bbox\na,AB,3,weed,"[10, 5, 20, 20]"',
+        "image_name,BoxesString,Object class\na,10 5 30 25,weed",
     ],
 )
 def test_headings_say_what_the_numbers_are(tmp_path, text):

@@ -82,7 +82,9 @@ def _repeats(owner: np.ndarray, labels: np.ndarray, boxes: np.ndarray) -> NDArra
     """True for each box that equals an earlier one of its image and class."""
     corners = np.ascontiguousarray(boxes).view(np.int64)  # Two numbers to a sort key.
     keys = np.stack([corners[:, 0], corners[:, 1], owner << 32 | labels])
-    order = np.lexsort(keys)
     repeated = np.zeros(len(boxes), bool)
+    if np.diff(np.sort(keys[0] * 1_000_003 + keys[1] * 10_007 + keys[2])).all():
+        return repeated  # Most sets have none, which one sort shows.
+    order = np.lexsort(keys)
     repeated[order[1:]] = (keys[:, order[1:]] == keys[:, order[:-1]]).all(axis=0)
     return repeated

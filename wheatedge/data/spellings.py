@@ -1,6 +1,6 @@
 """Class and domain names that were typed in more than one way."""
 
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -9,6 +9,8 @@ import numpy as np
 from wheatedge.data.folders import fold
 from wheatedge.data.listing import Listing
 from wheatedge.data.problems import Problems
+
+_UNSEEN = re.compile(r"[\0\xad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]")
 
 
 def join_spellings(listing: Listing) -> None:
@@ -36,5 +38,4 @@ def _usual_spellings(names: Iterable[str], problems: Problems) -> dict[str, str]
 
 def _tidy(name: str) -> str:
     """With plain single spaces, and without the characters that show as nothing."""
-    shown = "".join(c for c in name if unicodedata.category(c) not in ("Cf", "Cs"))
-    return " ".join(shown.split())
+    return " ".join(_UNSEEN.sub("", name).split())

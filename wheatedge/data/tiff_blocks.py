@@ -19,10 +19,11 @@ from PIL import TiffImagePlugin as tiff
 from wheatedge.data import jpeg
 
 _PLAIN, _JPEG, _DEFLATE = 1, 7, (8, 32946)
-_BY_LIBTIFF = (5, 32773, 34925, 50000)  # LZW, PackBits, LZMA, Zstandard
+_LZW, _PACKBITS, _LZMA, _ZSTANDARD = _BY_LIBTIFF = 5, 32773, 34925, 50000
 _BY_OPENCV = (34712, 34933, 50001)  # JPEG 2000, PNG, WebP
 COMPRESSIONS = (_PLAIN, _JPEG, *_DEFLATE, *_BY_LIBTIFF, *_BY_OPENCV)
 YCBCR = 6
+_LONG = 4
 _BYTES_AT_ONCE = 1 << 24
 
 
@@ -124,7 +125,7 @@ class Page:
             values = bits.reshape(-1, self.bits) @ 2 ** np.arange(self.bits, dtype="u2")[::-1]
         values = values.reshape(rows, self._columns, self._block_bands)
         # Each is stored as its step from the one before. libtiff does that for these codecs only.
-        if self.tag(tiff.PREDICTOR, 1) == 2 and self.compression not in (_PLAIN, 32773):
+        if self.tag(tiff.PREDICTOR, 1) == 2 and self.compression not in (_PLAIN, _PACKBITS):
             return values.cumsum(axis=1, dtype=values.dtype.newbyteorder("="))
         return values
 
@@ -173,12 +174,24 @@ def _inflate(data: bytes, most: int) -> bytes:
 
 def _expand(strips: list[bytes], compression: int, width: int, rows: int, height: int) -> bytes:
     """Pillow's libtiff expands any blocks that it is shown as the strips of a grey image."""
-    lengths = [len(strip) for strip in strips]
-    tags = tiff.ImageFileDirectory_v2()
-    tags.update({tiff.IMAGEWIDTH: width, tiff.IMAGELENGTH: height, tiff.ROWSPERSTRIP: rows})
-    tags.update({tiff.BITSPERSAMPLE: 8, tiff.PHOTOMETRIC_INTERPRETATION: 1})
-    tags.update({tiff.COMPRESSION: compression, tiff.STRIPBYTECOUNTS: tuple(lengths)})
-    # Pillow counts these from the end of the directory.
-    tags[tiff.STRIPOFFSETS] = tuple(accumulate(lengths[:-1], initial=0))
-    content = b"".join([b"II*\0", struct.pack("<I", 8), tags.tobytes(8), *strips])
-    return tiff.TiffImageFile(io.BytesIO(content)).tobytes()
+    count, lengths = len(strips), [len(strip) for strip in strips]
+    *starts, end = accumulate(lengths, initial=8)
+    tags = {  # Each with its count, and its value or else the place of its values.
+        tiff.IMAGEWIDTH: (1, width),
+        tiff.IMAGELENGTH: (1, height),
+        tiff.BITSPERSAMPLE: (1, 8),
+        tiff.COMPRESSION: (1, compression),
+        tiff.PHOTOMETRIC_INTERPRETATION: (1, 1),
+        tiff.STRIPOFFSETS: (count, end if count > 1 else starts[0]),
+        tiff.ROWSPERSTRIP: (1, rows),
+        tiff.STRIPBYTECOUNTS: (count, end + 4 * count if count > 1 else lengths[0]),
+    }
+    header = b"II*\0" + struct.pack("<I", end + 8 * count)
+    places = struct.pack(f"<{2 * count}IH", *starts, *lengths, len(tags))
+    entries = [struct.pack("<HHII", tag, _LONG, *entry) for tag, entry in tags.items()]
+    content = b"".join([header, *strips, places, *entries, bytes(4)])
+    try:
+        return tiff.TiffImageFile(io.BytesIO(content)).tobytes()
+    except OSError as error:
+        other = ", unless this Pillow is too old for Zstandard" * (compression == _ZSTANDARD)
+        raise ValueError(f"a strip or tile cannot be expanded{other}") from error

@@ -1,7 +1,10 @@
 """Where every format's reader puts what it finds: for each image, boxes and their classes."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +24,7 @@ class Collector:
         self.problems = Problems()
         self.folder = DataFolder(root, self.problems)
         self.entries: list[Entry] = []
-        self._label_of_name: dict[str, int] = {}
+        self._label_of_name: dict[str, int] = defaultdict(count().__next__)
         self._declared: dict[str, None] = {}
         self._doubt = cache(self._note_doubt)
 
@@ -32,8 +35,7 @@ class Collector:
         return self.labels(names)
 
     def labels(self, names: Iterable[str]) -> NDArray[np.int64]:
-        known = self._label_of_name
-        return np.array([known.setdefault(name, len(known)) for name in names], np.int64)
+        return np.fromiter(map(self._label_of_name.__getitem__, names), np.int64)
 
     def add(
         self,
@@ -70,10 +72,10 @@ class Collector:
         boxed = [shape for shape in shapes if shape.box]
         if others := len(shapes) - len(boxed):
             self.problems.add("other_shapes", f"{name}, in {file}", others)
-        if any(shape.is_outline for shape in boxed):
+        if any(map(attrgetter("is_outline"), boxed)):
             boxed = whole_objects(boxed)
-        boxes = boxes_array([shape.box for shape in boxed])
-        self.add(name, file, boxes, self.labels(shape.name for shape in boxed), **details)
+        boxes = boxes_array(list(map(attrgetter("box"), boxed)))
+        self.add(name, file, boxes, self.labels(map(attrgetter("name"), boxed)), **details)
 
     def split_of_image(self, image: Path | str, folder: Path, file: Path | None = None) -> str:
         """By a list such as `val.txt`, or else by its labels' folder, or else train."""

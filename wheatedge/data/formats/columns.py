@@ -6,8 +6,7 @@ from typing import NamedTuple
 # The earlier heading wins where a table has several.
 _HEADINGS_OF_COLUMN = {
     "image": "imagename imageid image filename imagepath imagefile filepath file path img photo",
-    "class": "classname labelname categoryname class label category classes labels cls species "
-    "object classid labelid categoryid",
+    "class": "classname labelname categoryname class label category classes labels cls species",
     "domain": "domain source",
     "split": "split subset",
     "width": "imagewidth imgwidth width",
@@ -15,6 +14,8 @@ _HEADINGS_OF_COLUMN = {
     "score": "score confidence conf",
     "rotation": "rotation angle theta",
 }
+_CLASS_HEADING = re.compile(r".*([ck]lasse?|clase|label|categor(y|ie|ia))(id|idx|index|no|number)?")
+_CLASS_OF_A_BOX = re.compile(rf"{_CLASS_HEADING.pattern}|name|tag|type|kind|object(type|name)?")
 _BOX_HEADINGS = {
     "boxes of an image": ["boxesstring"],
     "corners": [
@@ -76,7 +77,9 @@ def find_columns(cells: list[str]) -> Columns | None:
                     for name in reversed(names.split())
                     if name in present and name not in box
                 }
-                if "name" in present and len(box) > 1:  # As in VOC.
-                    index_of.setdefault("class", headings.index("name"))
+                other = _CLASS_HEADING if layout == "boxes of an image" else _CLASS_OF_A_BOX
+                # Names come before numbers.
+                for name in sorted(filter(other.fullmatch, headings), key=lambda h: "id" in h[-3:]):
+                    index_of.setdefault("class", headings.index(name))
                 return Columns(layout, headings, list(map(headings.index, box)), index_of)
     return None

@@ -179,7 +179,7 @@ def _formats_of(files: list[Path], folder: DataFolder) -> dict[Path, _Format]:
     for (_, suffix), group in groups.items():
         many = len(group) > _FEW_FILES
         alike = {file: None for file in group if many and folder.has_image(file.stem)}
-        if shared := next(filter(None, map(_format_of, list(alike)[:_FEW_FILES])), None):
+        if shared := next(filter(None, map(_format_of, list(alike)[:5])), None):
             kinds.update(dict.fromkeys(alike, shared))
         others = [file for file in group if file not in alike]
         for file in others[: _MOST_TEXT_FILES if suffix == ".txt" else None]:

@@ -33,7 +33,7 @@ def centred(x: float, y: float, width: float, height: float) -> Box:
 def turned(corners: Iterable[Any], degrees: Any = 0, ellipse: bool = False) -> Box:
     """Of a rectangle, or the ellipse inside it, that is turned about its centre."""
     left, top, right, bottom = map(float, corners)
-    if not (angle := math.radians(float(degrees or 0))):
+    if not degrees or not (angle := math.radians(float(degrees))):
         return left, top, right, bottom
     width, height, cos, sin = abs(right - left), abs(bottom - top), math.cos(angle), math.sin(angle)
     reach = math.hypot if ellipse else lambda first, second: abs(first) + abs(second)

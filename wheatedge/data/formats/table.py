@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import repeat
+from itertools import compress, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -79,14 +79,16 @@ def _read(file: Path, table: Table, split: str | None, found: Collector) -> None
         if layout == "bbox" or commas:
             change = str.maketrans(",", ".") if commas else _BRACKETS_AND_COMMAS
             texts = "\n".join(texts).translate(change).split("\n")
-        drawn = [i for i, text in enumerate(texts) if text.strip().lower() not in _NO_BOX]
-        boxes = _boxes(table, [image.lines[i] for i in drawn], [texts[i] for i in drawn])
-        if not image.classes:
-            labels = found.labels([DEFAULT_CLASS]).repeat(len(boxes))
-        elif blank := [image.lines[i] for i in drawn if not image.classes[i].strip()]:
-            raise bad_line(table.where, blank[0], "the box has no class")
-        else:
-            labels = found.labels(image.classes[i].strip() for i in drawn)
+        lines, classes = image.lines, image.classes
+        if min(map(len, map(str.strip, texts))) <= len("no_box"):
+            drawn = [text.strip().lower() not in _NO_BOX for text in texts]
+            lines, texts = list(compress(lines, drawn)), list(compress(texts, drawn))
+            classes = list(compress(classes, drawn))
+        boxes = _boxes(table, lines, texts)
+        classes = list(map(str.strip, classes))
+        if "" in classes:
+            raise bad_line(table.where, lines[classes.index("")], "the box has no class")
+        labels = found.labels(classes or [DEFAULT_CLASS] * len(boxes))
         named = split_named(row["split"], splits) if row.get("split") else split
         if row.get("split") and not named:
             fault = f"the split {quote(row['split'])} is not train, val or test"

@@ -29,7 +29,7 @@ def read_voc(file: Path, found: Collector) -> None:
             name, box = item.findtext("name", "").strip(), _box(item)
             if not name or not sum(map(abs, box or ())) < LARGEST_COORDINATE:
                 raise ValueError("no name, or not finite")
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             given = " ".join(" ".join(item.itertext()).split())
             fault = f"the object needs a name and four numbers, not {quote(given)}"
             raise bad_line(file, _line_of_object(file, index), fault) from error
@@ -45,7 +45,7 @@ def read_voc(file: Path, found: Collector) -> None:
 
 def _box(item: Element) -> Box | None:
     if (box := item.find("bndbox")) is not None or (box := item.find("segm/box")) is not None:
-        return turned([box.findtext(corner, "") for corner in _CORNERS], _rotation(item))
+        return turned(map(box.findtext, _CORNERS), _rotation(item))
     if (box := item.find("robndbox")) is not None:  # roLabelImg's.
         *sides, angle = (float(box.findtext(tag, "")) for tag in ("cx", "cy", "w", "h", "angle"))
         return turned(centred(*sides), math.degrees(angle))

@@ -33,16 +33,18 @@ def read_pairs(pairs: list[Pair], found: Collector, config: Config | None = None
     def labels_in(folder: Path) -> np.ndarray:
         """The set's label for each class number in a folder's files; none if they have no names."""
         names = config.class_names or names_for(folder, sources)
+        if config.class_names:
+            return found.declare(name or f"class_{label}" for label, name in enumerate(names))
         labels = np.full(len(names), -1)
         labels[[bool(name) for name in names]] = found.declare(filter(None, names))
         return labels
 
     def fill(entry: Entry, rows: np.ndarray, labels: np.ndarray) -> None:
         centres, halves = rows[:, 1:3], rows[:, 3:] / 2
-        entry.boxes_xyxy = np.hstack([centres - halves, centres + halves], dtype=np.float32)
+        entry.boxes_xyxy = np.concatenate([centres - halves, centres + halves], 1, dtype="f4")
         numbers = rows[:, 0].astype(np.int64)
         entry.labels = entry.listed_labels = labels[numbers] if len(labels) else numbers
-        if entry.labels.min(initial=0) < 0:
+        if not config.class_names and entry.labels.min(initial=0) < 0:
             raise WheatedgeError(f"{entry.where} has a class number that notes.json does not name.")
 
     others, nothing = [], (boxes_array(), np.zeros(0, np.int64))
@@ -54,8 +56,8 @@ def read_pairs(pairs: list[Pair], found: Collector, config: Config | None = None
             if image and image.exists():
                 found.problems.add("assumed_empty", str(image))
             continue
-        text, labels = read_text(file), labels_in(file.parent)
-        if file.parent.name.lower() == "labeltxt" or _DOTA_START.match(text):
+        text, labels = read_text(file), labels_in(parent := file.parent)
+        if parent.name.lower() == "labeltxt" or _DOTA_START.match(text):
             _fill_from_dota(entry, text, found)
         elif (rows := yolo_rows.plain_boxes(text, len(labels) or _MOST_UNNAMED_CLASSES)) is None:
             others.append((entry, list(yolo_rows.rows_of(file, text)), labels))
