@@ -101,6 +101,9 @@ def test_fine_tuning_that_only_does_harm_keeps_the_starting_weights(run, tmp_pat
     tuned = wheatedge.train(run.parent / "data", tmp_path, start, epochs=1, learning_rate=0.3)
     torch.testing.assert_close(load_file(tuned), load_file(start), atol=0, rtol=0)
     assert "No epoch beat" in capsys.readouterr().err
+    options = {"epochs": 1, "learning_rate": 0.3, "keep": "last", "overwrite": True}
+    last = wheatedge.train(run.parent / "data", tmp_path, start, **options)
+    assert not torch.equal(*(load_file(each)["dense.score.weight"] for each in (last, start)))
 
 
 def test_fine_tuning_learns_other_classes(run, tmp_path):

@@ -40,7 +40,8 @@ class ProgressDisplay(lightning.Callback):
 
     def on_train_end(self, *_: Any) -> None:
         state = self._learner.state
-        if state.stale_validations == sum("ap50" in row for row in state.history):
+        none_won = state.stale_validations == sum("ap50" in row for row in state.history)
+        if none_won and self._learner.run.settings.keep == "best":
             self._bar.console.print(
                 "No epoch beat the starting weights on val, so the model keeps those."
             )

@@ -107,7 +107,8 @@ class Supervisor(lightning.Callback):
         learner, state = self._learner, self._learner.state
         result = validate(learner.average.model, learner.run)
         scores = result.overall
-        if state.record_validation(scores.fitness) and trainer.is_global_zero:
+        is_kept = state.record_validation(scores.fitness) or self._settings.keep == "last"
+        if is_kept and trainer.is_global_zero:
             self._folder.keep_best(learner.average.model, result, learner.run)
         if self._settings.patience and state.stale_validations >= self._settings.patience:
             trainer.should_stop = True

@@ -59,6 +59,8 @@ class Settings(Options):
 
     validate_every: int | None = whole(None, 1, 10**6)
     """In epochs. None keeps it to a small share of the time, or is 1 where patience counts."""
+    keep: str = one_of("best", ("best", "last"))
+    """Which model is saved. A val split from the training sites cannot judge for other sites."""
     patience: int | None = whole(None, 1, 10**6)
     """Stop after this many validations without a better model."""
 
