@@ -97,8 +97,8 @@ def _checked_together(dataset: Dataset) -> Dataset:
                 f"{empties[0].name} is given as empty, but {labelled[0].name} is the same photo "
                 "and has boxes: --empty is only for photos with nothing to find."
             )
-    drop_repeated_listings(listing)
-    keep_splits_apart(listing, identical)
+    drop_repeated_listings(listing, identical)
+    keep_splits_apart(listing, [[entry for entry in group if entry.usable] for group in identical])
     samples = (s for s, entry in zip(dataset.samples, entries, strict=True) if entry.usable)
     notes = dict.fromkeys([*dataset.notes, *listing.problems.sentences()])
     return Dataset(tuple(samples), dataset.class_names, tuple(notes))
