@@ -1,11 +1,13 @@
 """Frozen dataclasses of options that users change by name, with their limits checked."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import field, fields, replace
 from difflib import get_close_matches
 from itertools import pairwise
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, TypeVar
 
 from wheatedge.errors import WheatedgeError
@@ -15,7 +17,18 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-__all__ = ["Options", "as_changes", "one_of", "parse_override", "tomllib", "whole", "within"]
+__all__ = [
+    "Options",
+    "as_changes",
+    "one_of",
+    "parse_override",
+    "read_toml",
+    "tomllib",
+    "whole",
+    "within",
+]
+
+_TOML_CHARACTERS, _TOML_DEPTH, _TOML_WORD = 100_000, 100, 200
 
 _Self = TypeVar("_Self", bound="Options")
 
@@ -73,13 +86,36 @@ def _ascending(kind: type, *values: Any) -> bool:
     return numbers and all(a <= b for a, b in pairwise(values))
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    """ValueError gives the cause if the file is not TOML, or is past a limit."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return _parse_toml(file.read(_TOML_CHARACTERS + 1))
+    except UnicodeDecodeError as error:
+        raise ValueError("it is not UTF-8 text; save the file as UTF-8") from error
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    if len(text) > _TOML_CHARACTERS:
+        raise ValueError(f"it is past the limit of {_TOML_CHARACTERS:,} characters")
+    if max(map(len, re.split(r"\W", text))) > _TOML_WORD:
+        raise ValueError(f"it has a number or a word of over {_TOML_WORD} characters")
+    # The parser's memory grows with the square of a dotted key's length.
+    if any(line.count(".") > _TOML_DEPTH for line in text.split("\n")):
+        raise ValueError(f"it is nested too deeply: a line has over {_TOML_DEPTH} dots")
+    try:
+        return tomllib.loads(text)
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error
+
+
 def parse_override(text: str) -> tuple[str, Any]:
     """`field=value` from the command line."""
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise WheatedgeError(f"Write a change as field=value, not {text!r}.")
     try:
-        parts = tomllib.loads(f"parts = [{value.lower().strip('[]()')}]")["parts"]
+        parts = _parse_toml(f"parts = [{value.lower().strip('[]()')}]")["parts"]
     except ValueError:
         return name, value  # A bare word, such as a mask colour.
     return name, parts[0] if len(parts) == 1 else parts

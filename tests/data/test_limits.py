@@ -34,17 +34,22 @@ PAST_LIMITS = {
     "long.yaml": (CONFIG + "x" * 2_000_000, "limit of 1 MB"),
     "entities.xml": (ENTITIES + "<annotation>&b;</annotation>", "entities"),
     "digits.csv": ("image,x1,y1,x2,y2\na,1,1,9," + "9" * 100_000, "not four numbers"),
+    "deep.toml": ("hue = " + "[" * 50_000, "nested too deeply"),
+    "dotted.toml": ("a." * 45_000 + "a = 1", "nested too deeply"),
+    "digits.toml": ("hue = 0x" + "f" * 50_000, "over 200 characters"),
+    "long.toml": ("# \n" * 50_000, "limit of 100,000"),
     "bomb.xlsx": (None, "times its size"),
 }
 UNDER_CAPS = """
 import resource, sys
 from wheatedge import WheatedgeError, load_dataset
+from wheatedge.augment.recipe import resolve_recipe
 pages = int(open("/proc/self/statm").read().split()[0])
 resource.setrlimit(resource.RLIMIT_AS, (pages * resource.getpagesize() + 400_000_000,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 for path in sys.argv[1:]:
     try:
-        print(load_dataset(path))
+        print(resolve_recipe(path) if path.endswith(".toml") else load_dataset(path))
     except WheatedgeError as error:
         print(error)
 """

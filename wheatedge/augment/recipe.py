@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.kernels.records import MAX_BLUR_REACH
-from wheatedge.options import Options, as_changes, one_of, tomllib, within
+from wheatedge.options import Options, as_changes, one_of, read_toml, within
 
 MASKINGS = ("none", "bboxcut", "cutout", "region-erase")
 MASK_COLOURS = ("dominant", "unclipped-dominant", "black", "grey", "white", "random")
@@ -177,7 +177,7 @@ def _named(name: str) -> Recipe:
 
 def _read(path: Path) -> Recipe:
     try:
-        changes = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        changes = read_toml(path)
     except (OSError, ValueError) as error:
         raise WheatedgeError(f"The recipe {path} cannot be read: {error}.") from error
     return _named(str(changes.pop("base", "none"))).changed(**changes)
