@@ -98,6 +98,20 @@ def test_an_opaque_photo_has_no_mask(tmp_path, name):
     assert read_pixels(tmp_path / name).valid is None
 
 
+@pytest.mark.parametrize("level", [0, 255])
+def test_a_blank_border_is_no_ground_but_a_shadow_is(tmp_path, level):
+    ground = np.ones(PIXELS.shape[:2], bool)
+    pixels = PIXELS.clip(1, 254)
+    pixels[40:72, 64:100] = pixels[::3, :20] = level
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    assert read_pixels(tmp_path / "a.png").valid is None
+    ground[:35, :50] = False
+    pixels[:, :20], pixels[:35, :50] = PIXELS[:, :20].clip(1, 254), level
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(read_pixels(tmp_path / "a.png").valid, ground)
+    np.testing.assert_array_equal(read_image(tmp_path / "a.png"), pixels)
+
+
 def test_heic_is_turned_once_and_refused_if_cut(tmp_path, monkeypatch):
     heif = pytest.importorskip("pillow_heif", reason="the heic extra is not installed")
     path = tmp_path / "IMG_0001.HEIC"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
 from wheatedge.data.bands import Bands, valid_in_all
+from wheatedge.data.borders import blank_border
 from wheatedge.data.header import ends_properly, open_image, orientation_of, read_header
 from wheatedge.data.jpeg import decode_jpeg
 from wheatedge.data.tiff import TiffFile
@@ -38,14 +39,22 @@ def image_size(path: Path | str) -> tuple[int, int]:
 
 def read_image(path: Path | str) -> NDArray[np.uint8]:
     """Decode to a new (height, width, 3) RGB array, upright by EXIF."""
-    return read_pixels(path).rgb
+    return _read(Path(path)).rgb
 
 
 def read_pixels(path: Path | str) -> Pixels:
-    """As `read_image`, together with which pixels show something."""
-    with open_image(Path(path)) as (image, file):
+    """As `read_image`, together with which pixels show ground. Only this sees a blank border."""
+    rgb, valid = _read(Path(path))
+    if valid is None and (border := blank_border(rgb)) is not None:
+        np.copyto(rgb, PAD, where=border[..., None])
+        valid = ~border
+    return Pixels(rgb, valid)
+
+
+def _read(path: Path) -> Pixels:
+    with open_image(path) as (image, file):
         orientation = orientation_of(image)
-        bands = _decode(image, file, Path(path))
+        bands = _decode(image, file, path)
     orientation = 1 if bands.upright else orientation
     rgb = bands.rgb()
     if bands.valid is None:
