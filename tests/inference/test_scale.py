@@ -84,3 +84,13 @@ def test_the_bundled_model_invents_no_field_in_bare_or_sparse_photos(real_data, 
     for sample in sorted(samples, key=lambda sample: len(sample.labels))[:24]:
         image = cv2.resize(read_image(sample.path), None, fx=enlarged, fy=enlarged)
         assert len(detector(image)) <= len(sample.labels) + 12, sample.path.name
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (0, 1900), (1300, 600), (1900, 1900)])
+def test_the_scale_of_a_mostly_blank_mosaic_is_found(corner):
+    patch, boxes = draw_blobs(200, 200, diameter=10)
+    image, valid = np.zeros((2100, 2100, 3), np.uint8), np.zeros((2100, 2100), bool)
+    window = tuple(slice(start, start + 200) for start in corner)
+    image[window], valid[window] = patch, True
+    found, scale = Detector(BlobRuntime()).find(ArraySource(image, valid), 0.5, None)
+    assert len(found) == len(boxes) and scale * 10 == pytest.approx(12, rel=0.25)

@@ -35,7 +35,7 @@ def gather(view: View, most_tiles: int = 14) -> Evidence:
     """Look at tiles from all over the photo until they agree. The view keeps what it has seen."""
     info = view.info
     heads, margin, log_sizes = 0, 0.0, []
-    for seen, tile in enumerate(_spread(view.tiles, most_tiles), 1):
+    for seen, tile in enumerate(_spread(view, most_tiles), 1):
         found = _whole_heads(view, tile)
         if len(found):
             sides = (found.boxes_xyxy[:, 2:] - found.boxes_xyxy[:, :2]) * view.zoom
@@ -57,7 +57,7 @@ def holds_up(view: View) -> bool:
     Those are elsewhere at another scale, while real heads stay where they are.
     """
     heads = kept = 0
-    for tile in _spread(view.tiles, _FEWEST_TILES):
+    for tile in _spread(view, _FEWEST_TILES):
         if not len(found := _whole_heads(view, tile)):
             continue
         again = view.look_from_afar(tile, _AFAR).above(view.info.threshold)
@@ -76,8 +76,12 @@ def _agree(log_sizes_by_tile: list[np.ndarray]) -> bool:
     return stdev(means) / math.sqrt(len(means)) < _SIZE_ERROR + abs(fmean(means)) / 8
 
 
-def _spread(tiles: list[Tile], most: int) -> list[Tile]:
+def _spread(view: View, most: int) -> list[Tile]:
     """Steps of the golden ratio cover a grid of any width; even steps can keep to one column."""
+    # A mosaic may be mostly blank, and blank tiles say nothing of its scale.
+    shares = [view.valid_share(tile) for tile in view.tiles]
+    least = max(shares) / 2
+    tiles = [tile for tile, share in zip(view.tiles, shares, strict=True) if share >= least]
     places = (int((0.5 + step * _GOLDEN) % 1 * len(tiles)) for step in range(3 * most))
     return [tiles[place] for place in dict.fromkeys(places)][:most]
 
