@@ -195,6 +195,19 @@ def test_labels_read_back_as_a_dataset(tmp_path, save_photo, layout):
         assert np.abs(sample.boxes_xyxy[:, None] - truth).max(axis=2).min(axis=0).max() <= 2
 
 
+def test_ultralytics_accepts_our_yolo_set_with_val_apart(tmp_path, save_photo, monkeypatch):
+    utils = pytest.importorskip("ultralytics.data.utils")
+    from ultralytics.data.dataset import YOLODataset
+
+    monkeypatch.setattr(utils, "check_font", lambda *_: None)  # It would download one.
+    for name, lines in {"a.png": 1, "b.jfif": 2, "c.jpg": 3}.items():
+        save_photo(name, lines)
+    count(tmp_path, labels="yolo")
+    data = utils.check_det_dataset(tmp_path / "out/labels-yolo/data.yaml", autodownload=False)
+    train, val = (YOLODataset(data[split], data=data).labels for split in ("train", "val"))
+    assert val and sorted(len(image["cls"]) for image in train + val) == [5, 10, 15]
+
+
 def test_the_reference_reader_accepts_our_coco_file(tmp_path, save_photo):
     from pycocotools.coco import COCO
 

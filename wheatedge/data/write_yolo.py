@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
+from wheatedge.data.load import check_labels
+
 
 def write_label_file(
     path: Path, boxes_xyxy: np.ndarray, labels: np.ndarray, size: tuple[int, int]
@@ -20,3 +22,15 @@ def write_description(file: Path, class_names: Sequence[str], credit: str, **fol
     """A `data.yaml`. `folders` are its `train`, `val` and `path`."""
     description = yaml.safe_dump({**folders, "names": dict(enumerate(class_names))})
     file.write_text(f"# {credit}\n{description}", encoding="utf-8")
+
+
+def describe_with_val(folder: Path, class_names: Sequence[str], credit: str) -> None:
+    """Describe `images/` and `labels/` with train and val apart, since Ultralytics needs both."""
+    write_description(file := folder / "data.yaml", class_names, credit, train="images")
+    entries = check_labels(file).entries
+    for split in ("train", "val"):
+        # A single photo must serve as both.
+        chosen = [entry for entry in entries if entry.split == split] or entries
+        lines = "".join(f"./images/{entry.name}\n" for entry in chosen)
+        (folder / f"{split}.txt").write_text(lines, encoding="utf-8")
+    write_description(file, class_names, credit, train="train.txt", val="val.txt")

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from wheatedge.data.folders import GENERATED_MARK
-from wheatedge.data.write_yolo import write_description, write_label_file
+from wheatedge.data.write_yolo import describe_with_val, write_label_file
 from wheatedge.field.result import Counted
 from wheatedge.files import unused_old_name
 
 ReadCounted = Callable[[], Iterable[Counted]]
 """Reads the results afresh, one at a time, each time it is called."""
+_USUAL_SUFFIX = {".jfif": ".jpg", ".jpe": ".jpg", ".hif": ".heif"}
+"""Other programs pass over files with these suffixes."""
 _CREDIT = "Model-labelled by wheatedge"
 
 
@@ -36,15 +38,16 @@ def write_labels(
 
 
 def _file_name(counted: Counted) -> str:
-    return counted.photo.stem + counted.photo.path.suffix.lower()
+    suffix = counted.photo.path.suffix.lower()
+    return counted.photo.stem + _USUAL_SUFFIX.get(suffix, suffix)
 
 
 def _write_yolo(folder: Path, results: ReadCounted, class_names: Sequence[str]) -> None:
-    write_description(folder / "data.yaml", class_names, _CREDIT, train="images")
     (folder / "labels").mkdir()
     for counted in results():
         found, path = counted.detections, folder / "labels" / f"{counted.photo.stem}.txt"
         write_label_file(path, found.boxes_xyxy, found.labels, (counted.width, counted.height))
+    describe_with_val(folder, class_names, _CREDIT)
 
 
 def _write_coco(folder: Path, results: ReadCounted, class_names: Sequence[str]) -> None:
