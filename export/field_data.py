@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wheatedge.data.dataset import Dataset, spread
-from wheatedge.data.folders import photos_under, walk
+from wheatedge.data.folders import photos_under
+from wheatedge.data.formats.recognise import NoLabelsError
 from wheatedge.data.load import load_dataset
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.export.runtime.probe import draw_tile, repeated
@@ -21,7 +22,6 @@ from wheatedge.model_info import ModelInfo
 
 CALIBRATION_IMAGES = 64
 _MOST_SCORED = 1000
-_LABEL_SUFFIXES = {".csv", ".tsv", ".json", ".txt", ".xml", ".yaml", ".yml"}
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,15 @@ class FieldData:
     @classmethod
     def load(cls, path: Path, say: Callable[[str], object]) -> FieldData:
         """From a labelled set in any format, or from a folder that holds photos alone."""
-        has_labels = not path.is_dir() or any(
-            f.suffix.lower() in _LABEL_SUFFIXES for f in walk(path)
-        )
-        if not has_labels and (photos := photos_under([path]).files):
-            return cls(spread(photos, CALIBRATION_IMAGES), None)
-        dataset = load_dataset(path)
+        try:
+            dataset = load_dataset(path)
+        except NoLabelsError:
+            photos = photos_under([path])
+            if not photos.files:
+                raise
+            for note in photos.notes():
+                say(note)
+            return cls(spread(photos.files, CALIBRATION_IMAGES), None)
         for note in dataset.notes:
             say(note)
         splits = {sample.split for sample in dataset.samples}
