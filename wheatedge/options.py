@@ -23,7 +23,6 @@ __all__ = [
     "one_of",
     "parse_override",
     "read_toml",
-    "tomllib",
     "whole",
     "within",
 ]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.options import as_changes, tomllib
+from wheatedge.options import as_changes, read_toml
 
 _ARM_NAME = re.compile(r"[A-Za-z0-9][\w+-]{0,63}")
 _NESTED = ("augment", "network")
@@ -52,7 +52,7 @@ def read_study(name: str | Path) -> Study:
         known = ", ".join(shipped())
         raise WheatedgeError(f"There is no study {name}: give a .toml file or one of {known}.")
     try:
-        parts = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        parts = read_toml(path)
         study = Study(path.stem, paper=Paper(**parts.pop("paper", {})), **parts)
     except (OSError, ValueError, TypeError) as error:
         reason = str(error).rpartition("__init__() got an ")[2]
