@@ -178,6 +178,11 @@ def test_longer_yolo_rows(tmp_path, row, config):
     np.testing.assert_allclose(boxes(tmp_path, "a.txt", row), [BOX], atol=0.01)
 
 
+def test_a_corner_on_the_frames_edge_is_no_visibility_flag(tmp_path):
+    row = yolo([0.5, 0.25, 0.5, 0.5, 1, 0.5, 1, 0.25])
+    assert boxes(tmp_path, "a.txt", row).tolist() == [[40, 10, 80, 20]]
+
+
 @pytest.mark.parametrize(
     ("file", "content", "cause"),
     [

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -19,6 +19,13 @@ def image_key(name: str) -> str:
     """A file's folded name without an image suffix, which labels often omit or get wrong."""
     stem, dot, suffix = fold(name).rpartition(".")
     return stem if dot + suffix in IMAGE_SUFFIXES else stem + dot + suffix
+
+
+def grouped(paths: Iterable[Path], key: Callable[[Path], str]) -> dict[str, list[Path]]:
+    groups = defaultdict(list)
+    for path in paths:
+        groups[key(path)].append(path)
+    return groups
 
 
 def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
@@ -127,17 +134,11 @@ class DataFolder:
 
     @cached_property
     def _images_of_key(self) -> dict[str, list[Path]]:
-        images = defaultdict(list)
-        for path in self.images:
-            images[image_key(path.name)].append(path)
-        return images
+        return grouped(self.images, lambda path: image_key(path.name))
 
     @cached_property
     def _images_of_safe_key(self) -> dict[str, list[Path]]:
-        images = defaultdict(list)
-        for path in self.images:
-            images[_safe_key(path.name)].append(path)
-        return images
+        return grouped(self.images, lambda path: _safe_key(path.name))
 
     @cached_property
     def _image_folder_names(self) -> set[str]:

@@ -1,12 +1,11 @@
 """Which text file labels which image in a YOLO set, and which file names the classes."""
 
 import re
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from wheatedge.data.data_folder import DataFolder, image_key, shared_start
+from wheatedge.data.data_folder import DataFolder, grouped, image_key, shared_start
 from wheatedge.data.folders import fold
 from wheatedge.data.formats.collector import Collector
 from wheatedge.data.formats.text import read_json, read_lines, reading
@@ -74,7 +73,7 @@ def pairs_by_folder(found: Collector) -> list[Pair]:
 
 def pairs_of(config: Config, found: Collector) -> list[Pair]:
     files, pairs, folder = _LabelFiles(), [], found.folder
-    apart = cache(lambda: _by_key(_in_label_folders(folder)))
+    apart = cache(lambda: grouped(_in_label_folders(folder), lambda file: image_key(file.stem)))
     for image, split in config.images:
         if config.whole_folders or image.exists():
             pairs.append(Pair(image, files.claim(image), split))
@@ -103,13 +102,6 @@ def _in_label_folders(folder: DataFolder) -> list[Path]:
         for file in filter(_may_be_labels, folder.files(".txt"))
         if any(_LABEL_FOLDER.fullmatch(fold(part)) for part in file.parts[start:-1])
     ]
-
-
-def _by_key(files: list[Path]) -> dict[str, list[Path]]:
-    by_key = defaultdict(list)
-    for file in files:
-        by_key[image_key(file.stem)].append(file)
-    return by_key
 
 
 def _shared_end(first: Path, second: Path) -> int:

@@ -83,8 +83,8 @@ def hold_key_points(rows: list[Row]) -> bool:
     if len({len(row.numbers) for row in rows}) != 1:  # Polygons vary; key points never do.
         return False
     numbers = np.array([row.numbers for row in spread(rows, _ROWS_WEIGHED)])
-    flags = numbers[:, 7::3]  # Whether each point can be seen.
-    if numbers.shape[1] % 3 != 1 and np.isin(flags, (0, 1, 2)).all() and flags.any():
+    flags = numbers[:, 7::3]  # 2 marks a point in plain view, and is no polygon's coordinate.
+    if numbers.shape[1] % 3 != 1 and np.isin(flags, (0, 1, 2)).all() and 2 in flags:
         return True
     for step in (2, 3):
         if np.mean([_like_key_points(row, step) for row in numbers]) > 0.5:
