@@ -70,3 +70,17 @@ print(len(list(wheatedge.Loader(data, cache="disk", **options))))
 def test_the_version_is_printed():
     printed = python("from wheatedge.cli.main import main; main()", "--version")
     assert printed == f"wheatedge {wheatedge.__version__}\n"
+
+
+def test_importing_changes_no_setting_of_another_library():
+    source = """
+import csv, logging, os, warnings, cv2, matplotlib, numpy, onnxruntime, simplejpeg, PIL.Image
+import faster_coco_eval
+def settings():
+    limits = csv.field_size_limit(), PIL.Image.MAX_IMAGE_PIXELS, cv2.getNumThreads()
+    return repr((limits, warnings.filters, logging.root.handlers, os.environ, numpy.geterr()))
+before = settings()
+from wheatedge import count, evaluate, load_dataset
+print(settings() == before)
+"""
+    assert python(source) == "True\n"

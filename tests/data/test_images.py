@@ -112,6 +112,13 @@ def test_a_blank_border_is_no_ground_but_a_shadow_is(tmp_path, level):
     np.testing.assert_array_equal(read_image(tmp_path / "a.png"), pixels)
 
 
+def test_a_large_shadow_with_a_ragged_edge_is_ground(tmp_path):
+    pixels = PIXELS.clip(1, 254)
+    pixels[:35, :50] = pixels[:35:2] = 0
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    assert read_pixels(tmp_path / "a.png").valid is None
+
+
 def test_heic_is_turned_once_and_refused_if_cut(tmp_path, monkeypatch):
     heif = pytest.importorskip("pillow_heif", reason="the heic extra is not installed")
     path = tmp_path / "IMG_0001.HEIC"

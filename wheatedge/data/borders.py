@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-_LEAST_SHARE = 0.05
+_LEAST_SHARE, _LEAST_SOLID = 0.05, 0.8
 _BLOCK = 16
 
 
@@ -24,6 +24,7 @@ def blank_border(rgb: NDArray[np.uint8]) -> NDArray[np.bool_] | None:
         rows, columns = (side // _BLOCK for side in border.shape)
         blocks = border[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
         solid = np.count_nonzero(blocks.all(axis=1).all(axis=2))
-        if solid > _LEAST_SHARE * rows * columns and not border.all():
+        is_solid = solid * _BLOCK**2 > _LEAST_SOLID * np.count_nonzero(border)
+        if is_solid and solid > _LEAST_SHARE * rows * columns and not border.all():
             return border
     return None

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from wheatedge.errors import WheatedgeError
 
-Report = Callable[[str, int, int | None], None]
+OnProgress = Callable[[str, int, int | None], None]
 """Told the stage, the bytes done, and the bytes in all where known."""
 
 
@@ -38,7 +38,7 @@ _PAUSES_SECONDS = (0, 1, 4)
 _PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
 
 
-def download(archive: Archive, out: Path, report: Report = lambda *_: None) -> None:
+def download(archive: Archive, out: Path, on_progress: OnProgress = lambda *_: None) -> None:
     """Fetch and unpack into `out`: a new or empty folder, or one where this was interrupted."""
     if not archive.url.startswith(("http://", "https://")):
         raise WheatedgeError(f"{archive.url} is not an http or https address.")
@@ -48,9 +48,9 @@ def download(archive: Archive, out: Path, report: Report = lambda *_: None) -> N
     work.mkdir(parents=True, exist_ok=True)
     whole, partial = work / "archive.zip", work / "archive.partial"
     if not whole.exists():
-        _fetch(archive.url, partial, report)
+        _fetch(archive.url, partial, on_progress)
         partial.replace(whole)
-    if (found := _md5(whole, report)) != archive.md5.lower():
+    if (found := _md5(whole, on_progress)) != archive.md5.lower():
         whole.unlink()
         raise WheatedgeError(
             f"The download's MD5 checksum is {found}, not {archive.md5}, so it was deleted: "
@@ -58,7 +58,7 @@ def download(archive: Archive, out: Path, report: Report = lambda *_: None) -> N
         )
     unpacked = work / "unpacked"
     shutil.rmtree(unpacked, ignore_errors=True)
-    _unpack(whole, unpacked, report)
+    _unpack(whole, unpacked, on_progress)
     contents = list(unpacked.iterdir())
     if len(contents) == 1 and contents[0].is_dir():
         contents = list(contents[0].iterdir())
@@ -68,13 +68,13 @@ def download(archive: Archive, out: Path, report: Report = lambda *_: None) -> N
     shutil.rmtree(work)
 
 
-def _fetch(url: str, partial: Path, report: Report) -> None:
+def _fetch(url: str, partial: Path, on_progress: OnProgress) -> None:
     """Try again for as long as tries get further, and a few times more."""
     partial.touch()
     pauses, furthest = iter(_PAUSES_SECONDS), partial.stat().st_size
     while True:
         try:
-            return _fetch_rest(url, partial, report)
+            return _fetch_rest(url, partial, on_progress)
         except (OSError, http.client.HTTPException) as error:
             if partial.stat().st_size > furthest:
                 pauses, furthest = iter(_PAUSES_SECONDS), partial.stat().st_size
@@ -89,7 +89,7 @@ def _fetch(url: str, partial: Path, report: Report) -> None:
             time.sleep(pause)
 
 
-def _fetch_rest(url: str, partial: Path, report: Report) -> None:
+def _fetch_rest(url: str, partial: Path, on_progress: OnProgress) -> None:
     done = partial.stat().st_size
     headers = {"User-Agent": "wheatedge", **({"Range": f"bytes={done}-"} if done else {})}
     try:
@@ -107,21 +107,21 @@ def _fetch_rest(url: str, partial: Path, report: Report) -> None:
             _require_space(partial.parent, 2 * total - done)
         while chunk := response.read1(_CHUNK_BYTES):
             done += file.write(chunk)
-            report("Downloading", done, total)
+            on_progress("Downloading", done, total)
     if total and done < total:
         raise ConnectionError(f"the connection closed after {done:,} of {total:,} bytes")
 
 
-def _md5(path: Path, report: Report) -> str:
+def _md5(path: Path, on_progress: OnProgress) -> str:
     digest, total = hashlib.md5(usedforsecurity=False), path.stat().st_size
     with path.open("rb") as file:
         while chunk := file.read(_CHUNK_BYTES):
             digest.update(chunk)
-            report("Checking", file.tell(), total)
+            on_progress("Checking", file.tell(), total)
     return digest.hexdigest()
 
 
-def _unpack(path: Path, folder: Path, report: Report) -> None:
+def _unpack(path: Path, folder: Path, on_progress: OnProgress) -> None:
     """zipfile writes a link as a plain file, so only a member's own name could lead outside."""
     folder.mkdir()
     try:
@@ -136,7 +136,7 @@ def _unpack(path: Path, folder: Path, report: Report) -> None:
             for member in members:
                 archive.extract(member, folder)
                 done += member.file_size
-                report("Unpacking", done, total)
+                on_progress("Unpacking", done, total)
     except zipfile.BadZipFile as error:
         raise WheatedgeError(f"{path} is not a sound ZIP archive: {error}.") from error
 

@@ -33,11 +33,6 @@ RAW_SUFFIXES = frozenset(
     | {".sr2", ".srf", ".srw", ".x3f"}
 )
 
-# Pillow's own guard would stop a phone's 200-megapixel photo; ours is checked on every open.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
-# Its remarks on broken tags name no file; those that matter end in an error that does.
-warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
-
 # Called directly: `Image.open` knows formats that we do not, and other packages replace it.
 _PLUGINS = (
     JpegImagePlugin.JpegImageFile,
@@ -81,12 +76,17 @@ def read_header(path: Path) -> Header:
 @contextmanager
 def open_image(path: Path) -> Iterator[tuple[ImageFile.ImageFile, BinaryIO]]:
     """Open an image by its content, and turn any fault, in the block too, into one sentence."""
+    # Pillow's remarks on broken tags name no file; those that matter end in an error that does.
+    warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
     try:
         with path.open("rb") as file:
             image = _identify(file, path)
             if image.width * image.height > MAX_PIXELS:
                 limit = f"{MAX_PIXELS // 10**6} megapixels"
                 raise WheatedgeError(f"{path} is past the limit of {limit}: cut it into parts.")
+            # Pillow's own guard would stop a phone's 200-megapixel photo.
+            if Image.MAX_IMAGE_PIXELS and image.width * image.height > Image.MAX_IMAGE_PIXELS:
+                Image.MAX_IMAGE_PIXELS = MAX_PIXELS
             yield image, file
     except NoPhoto as error:
         raise WheatedgeError(f"{path} {error}.") from error

@@ -20,9 +20,6 @@ _WORKBOOK_BYTES, _WORKBOOK_PACKING = 10**7, 100
 _BARE_ROW = re.compile(r"[^,]+(,[-\d.]*){4},[^,]*")
 _BARE_HEADINGS = ["image", "xmin", "ymin", "xmax", "ymax", "class"]
 
-# One cell holds all of an image's boxes, and the module's default stops at about 7,000.
-csv.field_size_limit(2**31 - 1)
-
 Rows = Iterator[tuple[int, list[str]]]
 """Each row's line number and cells."""
 
@@ -76,6 +73,8 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, Columns] | Non
 def _text_rows(path: Path, lines: list[str], end: int, delimiter: str, columns: Columns) -> Rows:
     header_line, width, boxes = end, len(columns.headings), columns.box[0] if columns.box else 0
     body = (f"{line}\n" for line in lines[header_line:])
+    # One cell holds all of an image's boxes, and the module's default stops at about 7,000.
+    csv.field_size_limit(2**31 - 1)
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
     for cells in reader:
         number, end = end + 1, header_line + reader.line_num
