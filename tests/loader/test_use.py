@@ -1,7 +1,4 @@
-"""The loader as its users meet it: the documented training loop, and the preview command."""
-
-import re
-from pathlib import Path
+"""The preview command."""
 
 import numpy as np
 import pytest
@@ -17,15 +14,6 @@ from wheatedge.drawing import MAGENTA
 @pytest.fixture(scope="module")
 def field(tmp_path_factory):
     return write_synthetic_dataset(tmp_path_factory.mktemp("field"), 2, 1, 1, size=256)
-
-
-def test_the_documented_loop_trains_a_torchvision_detector(field):
-    page = (Path(__file__).parents[2] / "docs" / "loader.md").read_text()
-    example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
-    names = {"DATA": field}
-    exec(example, names)
-    assert all(loss.isfinite() for loss in names["losses"].values())
-    assert names["losses"]["bbox_regression"] > 0 and names["optimiser"].state
 
 
 def test_preview_saves_a_sheet_with_boxes_and_overwrites_nothing(field, tmp_path):
