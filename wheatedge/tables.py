@@ -10,7 +10,7 @@ Row = dict[str, Any]
 _MEANINGS = {
     "AP50": "average precision of boxes that overlap a label by at least half",
     "AP": "average precision over overlaps from 0.5 to 0.95",
-    "ADA": "average domain accuracy, hits over hits, misses and false boxes",
+    "ADA": "average domain accuracy: hits / (hits + misses + false boxes), averaged by site",
     "MAE": "mean absolute error of an image's count",
     "bias": "mean of counted minus labelled heads",
     "RMSE": "root mean square error of an image's count",

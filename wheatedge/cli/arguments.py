@@ -31,5 +31,5 @@ Threshold = Annotated[
 ]
 Scale = Annotated[
     float | None,
-    typer.Option(help="Fix the network's pixels to one of a photo. [default: found for each]"),
+    typer.Option(help="Resize every photo by this factor. [default: found for each]"),
 ]

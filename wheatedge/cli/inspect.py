@@ -37,7 +37,7 @@ def _show(summary: dict[str, Any]) -> None:
         f"{summary['format']}: {summary['images']:,} images and {summary['boxes']:,} boxes, "
         f"of which {usable['images']:,} and {usable['boxes']:,} can be used."
     )
-    titles = {"splits": "split", "domains": "domain", "classes": "class", "box_sizes": "boxes"}
+    titles = {"splits": "split", "domains": "domain", "classes": "class", "box_sizes": "box sizes"}
     for key, title in titles.items():
         if rows := summary[key]:
             headings = [name.replace("_", " ") for name in next(iter(rows.values()))]
@@ -46,7 +46,10 @@ def _show(summary: dict[str, Any]) -> None:
                 for name, row in rows.items()
             )
             print(f"\n{format_table([title, *headings], cells)}")
-    print()
+    print(
+        "p5 and p95 are percentiles, and per_image counts the boxes in an image.\n"
+        * bool(summary["box_sizes"])
+    )
     if sizes := [f"{size} ({count:,})" for size, count in summary["image_sizes"].items()]:
         print("Image sizes:", ", ".join(_first_few(sizes)))
     for note in summary["notes"]:

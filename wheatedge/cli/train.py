@@ -25,7 +25,9 @@ def train(
         list[Path] | None, Option(help="Photos, or a folder, with nothing to find. Repeatable.")
     ] = None,
     device: Device = "auto",
-    size: Annotated[int | None, Option(help="The input's side in pixels. [default: 512]")] = None,
+    size: Annotated[
+        int | None, Option(help="The input's side in pixels. [default: the model's]")
+    ] = None,
     epochs: Annotated[int | None, Option(help="[default: 50, more for a small set]")] = None,
     minutes: Annotated[float | None, Option(help="Fit the run into this time.")] = None,
     batch_size: int | None = None,
