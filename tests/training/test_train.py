@@ -197,6 +197,7 @@ def test_the_papers_protocols_train(protocol, field, tmp_path):
         ({"epochs": 0}, "epochs must be"),
         ({"model": "yolo"}, "wh-detr-n"),
         ({"device": "tpu"}, "auto, cpu"),
+        ({"teacher": "bundled"}, "--unlabelled"),
         ({"resume": True}, "no run to resume"),
         ({"learning_rat": 1}, "learning_rate"),
     ],
@@ -226,6 +227,22 @@ def test_a_fine_tune_resumes_after_its_start_is_gone(run, field, tmp_path, monke
     wheatedge.train(field, tmp_path / "run", start, resume=True, **options)
     assert [row["epoch"] for row in history(tmp_path / "run")] == ["1", "2"]
     assert json.loads((tmp_path / "run/settings.json").read_text())["recipe"]["p_tone"] > 0
+
+
+def test_a_run_on_unlabelled_photos_resumes_without_its_teacher(run, field, tmp_path, monkeypatch):
+    teacher, out = shutil.copytree(run, tmp_path / "teacher"), tmp_path / "run"
+    photos = sorted((run.parent / "data/images").iterdir())[:3]
+    options = {"unlabelled": photos, "teacher": teacher, "epochs": 2, "validate_every": 1, **SMALL}
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        after_steps(patch, 4, press_ctrl_c)
+        wheatedge.train(field, out, **options)
+    labels = json.loads((out / "model_labels.json").read_text())
+    counts = map(len, wheatedge.Detector(teacher)(photos))
+    assert [len(labels[str(photo)][0]) for photo in photos] == list(counts)
+    shutil.rmtree(teacher)
+    wheatedge.train(field, out, resume=True, **options)
+    assert [row["epoch"] for row in history(out)] == ["1", "2"]
+    assert json.loads((out / "settings.json").read_text())["data"]["train_images"] == 13 + 3
 
 
 def test_a_new_run_removes_only_the_files_that_the_last_one_wrote(field, tmp_path):

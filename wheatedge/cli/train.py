@@ -24,6 +24,15 @@ def train(
     empty: Annotated[
         list[Path] | None, Option(help="Photos, or a folder, with nothing to find. Repeatable.")
     ] = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(help="Photos, or a folder, for a teacher to label. Repeatable.")
+    ] = None,
+    teacher: Annotated[
+        list[Path] | None,
+        Option(
+            help="A model that labels --unlabelled. Several vote. [default: the one fine-tuned]"
+        ),
+    ] = None,
     device: Device = "auto",
     size: Annotated[
         int | None, Option(help="The input's side in pixels. [default: the model's]")
@@ -56,6 +65,8 @@ def train(
 
     options = {
         "empty": empty or (),
+        "unlabelled": unlabelled or (),
+        "teacher": teacher or (),
         "device": device,
         "size": size,
         "epochs": epochs,

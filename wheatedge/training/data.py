@@ -1,13 +1,13 @@
-"""One data set from all that a training is given: labelled sets, and empty photos."""
+"""One data set from all that a training is given: labelled, empty and unlabelled photos."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from wheatedge.data.dataset import Dataset, Sample
-from wheatedge.data.folders import photos_under
+from wheatedge.data.folders import Photos, photos_under
 from wheatedge.data.frames import check_images
 from wheatedge.data.listing import Entry, Listing, boxes_array
 from wheatedge.data.load import load_dataset
@@ -17,8 +17,11 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.classes import match_classes
 
 Source = str | Path | Dataset
-EMPTY_DOMAIN = "(empty photos)"
+Labeller = Callable[[list[Path], tuple[str, ...]], list[Sample]]
+"""Gives boxes to unlabelled photos, in the classes of these names."""
+EMPTY_DOMAIN, MODEL_LABELLED_DOMAIN = "(empty photos)", "(model-labelled photos)"
 _MOST_SIZE_RATIO = 2
+_LABELLED_TO_ONE_UNLABELLED, _MOST_REPEATS = 3, 4
 
 
 def training_data(data: Source | Sequence[Source], empty: Sequence[str | Path] = ()) -> Dataset:
@@ -44,19 +47,49 @@ def training_data(data: Source | Sequence[Source], empty: Sequence[str | Path] =
         samples += [replace(sample, labels=labels[sample.labels]) for sample in dataset.samples]
     notes += _size_notes(sets)
     if empty:
-        photos = photos_under(map(Path, empty))
-        if not photos.files:
-            raise WheatedgeError(f"There are no photos in {', '.join(map(str, empty))}.")
+        photos = _photos_in(empty)
         none = boxes_array(), np.zeros(0, np.int64)
         samples += [Sample(path, *none, EMPTY_DOMAIN) for path in photos.files]
         notes += photos.notes()
     return _checked_together(Dataset(tuple(samples), class_names, tuple(notes)))
 
 
+def with_unlabelled(dataset: Dataset, unlabelled: Sequence[str | Path], label: Labeller) -> Dataset:
+    """A few photos beside a large set would teach little, so they are repeated in each epoch."""
+    photos = _photos_in(unlabelled, besides=[sample.path for sample in dataset.samples])
+    none = boxes_array(), np.zeros(0, np.int64)
+    added = (Sample(path, *none, MODEL_LABELLED_DOMAIN) for path in photos.files)
+    checked = _checked_together(replace(dataset, samples=(*dataset.samples, *added)))
+    usable = [sample.path for sample in checked.samples if sample.domain == MODEL_LABELLED_DOMAIN]
+    if not usable:
+        raise WheatedgeError(f"No unlabelled photo can be used. {checked.notes[-1]}")
+    new = replace(dataset, samples=tuple(label(usable, dataset.class_names)))
+    wanted = len(dataset.split("train")) / _LABELLED_TO_ONE_UNLABELLED
+    repeats = min(max(round(wanted / len(new)), 1), _MOST_REPEATS)
+    boxes = sum(len(sample.labels) for sample in new.samples)
+    note = f"{len(new):,} unlabelled photos have {boxes:,} model-labelled boxes."
+    notes = *checked.notes, *photos.notes(), note, *_size_notes([dataset, new])
+    return replace(dataset, samples=dataset.samples + repeats * new.samples, notes=notes)
+
+
+def labelled_part(dataset: Dataset) -> Dataset:
+    """Only these are known to show the objects at the data's own scale."""
+    others = EMPTY_DOMAIN, MODEL_LABELLED_DOMAIN
+    return replace(dataset, samples=tuple(s for s in dataset.samples if s.domain not in others))
+
+
 def object_size(dataset: Dataset) -> float | None:
     """The median square root of a box's area, in the photos' own pixels."""
     boxes = np.concatenate([sample.boxes_xyxy for sample in dataset.samples])
     return float(np.median(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)))) if len(boxes) else None
+
+
+def _photos_in(paths: Sequence[str | Path], besides: Sequence[Path] = ()) -> Photos:
+    photos = photos_under(map(Path, paths), besides)
+    if not photos.files:
+        other = " other than the labelled ones" * bool(besides)
+        raise WheatedgeError(f"There are no photos in {', '.join(map(str, paths))}{other}.")
+    return photos
 
 
 def _has_own_val(dataset: Dataset) -> bool:

@@ -9,16 +9,20 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from wheatedge import __version__, bundled
 from wheatedge.augment.recipe import Recipe
+from wheatedge.data.dataset import Sample
+from wheatedge.data.listing import boxes_array
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.scoring import Evaluation
 from wheatedge.files import refuse_existing, replacing, write_text
 from wheatedge.model.build import Network
 from wheatedge.model.file import save_model
 from wheatedge.training import plots
+from wheatedge.training.data import MODEL_LABELLED_DOMAIN
 from wheatedge.training.settings.run import Run, Stored
 from wheatedge.training.settings.start import Start, TunedModel
 
@@ -26,6 +30,7 @@ _VERSIONED = ("torch", "lightning", "timm", "numba", "numpy")
 _WRITTEN = (
     "model.safetensors",
     "settings.json",
+    "model_labels.json",
     "metrics.csv",
     "validation.json",
     "tensorboard",
@@ -51,6 +56,7 @@ class RunFolder:
         self.model = path / "model.safetensors"
         self.checkpoint = path / "checkpoint.pt"
         self._settings = path / "settings.json"
+        self._model_labels = path / "model_labels.json"
         self._board: SummaryWriter | None = None
 
     def check_usable(self, resume: bool, overwrite: bool) -> None:
@@ -92,6 +98,20 @@ class RunFolder:
                 f"{self._settings} is damaged, or comes from a newer wheatedge."
             ) from error
 
+    def model_labels(self, photos: list[Path], _: tuple[str, ...]) -> list[Sample]:
+        """The labels that the run began with, so that resuming needs no teacher."""
+        try:
+            stored = json.loads(self._model_labels.read_bytes())
+            parts = [(path, *stored[str(path)]) for path in photos]
+        except (OSError, ValueError, KeyError) as error:
+            raise WheatedgeError(
+                f"Resume with the run's own unlabelled photos, as {self._model_labels} lists them."
+            ) from error
+        return [
+            Sample(path, boxes_array(boxes), np.array(labels, np.int64), MODEL_LABELLED_DOMAIN)
+            for path, boxes, labels in parts
+        ]
+
     def difference(self, run: Run) -> str | None:
         """How the run in this folder differs from `run`, if it does."""
         saved = self.saved()
@@ -112,6 +132,12 @@ class RunFolder:
             stem, *_, suffix = left_by_a_kill.name[1:].split(".")
             if f"{stem}.{suffix}" in (*_WRITTEN, self.checkpoint.name):
                 left_by_a_kill.unlink()
+        if model_labels := {
+            str(sample.path): (sample.boxes_xyxy.tolist(), sample.labels.tolist())
+            for sample in run.training.samples
+            if sample.domain == MODEL_LABELLED_DOMAIN
+        }:
+            write_text(self._model_labels, json.dumps(model_labels))
         versions = {"wheatedge": __version__, "python": platform.python_version()}
         versions |= {name: version(name) for name in _VERSIONED}
         self._record = {**run.decisions(), "versions": versions, "finished": False}

@@ -4,6 +4,7 @@ import logging
 import signal
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from rich.console import Console
 from wheatedge.errors import WheatedgeError
 from wheatedge.system.device import name_device
 from wheatedge.tables import explained
-from wheatedge.training.data import Source, training_data
+from wheatedge.training.data import Source, training_data, with_unlabelled
 from wheatedge.training.loop.learner import Learner
 from wheatedge.training.loop.progress import ProgressDisplay
 from wheatedge.training.loop.schedule import Clock
@@ -21,6 +22,9 @@ from wheatedge.training.loop.supervisor import Supervisor
 from wheatedge.training.loop.trainer import is_first_process, keep_freed_memory, make_trainer
 from wheatedge.training.run_folder import RunFolder
 from wheatedge.training.settings.run import resolve_run
+from wheatedge.training.teachers import label_photos
+
+Paths = str | Path | Sequence[str | Path]
 
 
 def train(
@@ -28,7 +32,9 @@ def train(
     out: str | Path,
     model: str | Path = "wh-detr-n",
     *,
-    empty: str | Path | Sequence[str | Path] = (),
+    empty: Paths = (),
+    unlabelled: Paths = (),
+    teacher: Paths = (),
     protocol: str | None = None,
     device: str = "auto",
     resume: bool = False,
@@ -39,6 +45,7 @@ def train(
     """Train a named model, or fine-tune a file or run folder, and return the best model's path.
 
     `data` is one labelled set or several, and `empty` names photos with nothing to find.
+    `unlabelled` photos are labelled by each `teacher`, or else by the model that is fine-tuned.
     `options` are `weights`, `pretrained`, `recipe`, changes to it in `augment`, changes to the
     preset in `network`, and the fields of `Settings`, such as `size`, `epochs` or `minutes`. They
     override the protocol's; None leaves one at its default.
@@ -47,12 +54,27 @@ def train(
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     console.quiet = quiet or not is_first_process()
     folder.check_usable(resume, overwrite)
-    dataset = training_data(data, [empty] if isinstance(empty, str | Path) else empty)
-    for note in dataset.notes:
-        console.print(note)
+    if teacher and not unlabelled:
+        raise WheatedgeError(
+            "A teacher labels photos that have no labels: add --unlabelled PHOTOS."
+        )
     checkpoint = folder.checkpoint if resume and folder.checkpoint.exists() else None
     stored = folder.stored() if checkpoint else None
-    run = resolve_run(dataset, str(model), stored, protocol=protocol, device=device, **options)
+    resolve = partial(
+        resolve_run, model=str(model), stored=stored, protocol=protocol, device=device
+    )
+    dataset = training_data(data, _listed(empty))
+    run = resolve(dataset, **options)  # A slip in the options shows before any labelling.
+    if unlabelled:
+        teachers, before = _listed(teacher) or [model] * bool(run.start.tuned), clock()
+        label = partial(label_photos, teachers=teachers, device=device, say=console.print)
+        dataset = with_unlabelled(
+            dataset, _listed(unlabelled), folder.model_labels if checkpoint else label
+        )
+        run = resolve(dataset, **options)
+        clock.add(before - clock())  # The minutes that were asked for are for training.
+    for note in dataset.notes:
+        console.print(note)
     if checkpoint and (difference := folder.difference(run)):
         raise WheatedgeError(f"Resume with the run's own data and options: {difference}.")
 
@@ -89,3 +111,7 @@ def train(
     finally:
         folder.close(finished)
     return folder.model
+
+
+def _listed(paths: Paths) -> list[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else list(paths)

@@ -8,7 +8,7 @@ from wheatedge.data.dataset import Dataset
 from wheatedge.data.images import image_size
 from wheatedge.errors import WheatedgeError
 from wheatedge.model_info import ModelInfo
-from wheatedge.training.data import EMPTY_DOMAIN, object_size
+from wheatedge.training.data import labelled_part, object_size
 from wheatedge.training.settings.start import Start
 
 _SURVEYED_IMAGES = 200
@@ -18,10 +18,10 @@ _SMALLEST_OBJECT, _TILED_OBJECT = 12.0, 36.0
 
 def describe(training: Dataset, start: Start, size: int) -> ModelInfo:
     """The description of a model of this data, with a provisional threshold."""
-    if not (side := object_size(training)):
+    labelled = labelled_part(training)
+    if not (side := object_size(labelled)):
         raise WheatedgeError("The train split has no boxes to learn from.")
-    labelled = [sample for sample in training.samples if sample.domain != EMPTY_DOMAIN]
-    surveyed = labelled[:: math.ceil(len(labelled) / _SURVEYED_IMAGES)]
+    surveyed = labelled.samples[:: math.ceil(len(labelled) / _SURVEYED_IMAGES)]
     sizes = sorted((image_size(sample.path) for sample in surveyed), key=max)
     source_size = sizes[len(sizes) // 2]
     scale = size / max(source_size)
@@ -45,5 +45,5 @@ def describe(training: Dataset, start: Start, size: int) -> ModelInfo:
 
 def boxes_per_pixel(training: Dataset, info: ModelInfo) -> float:
     """In a crowded image of the set, as the network sees it."""
-    crowded = np.quantile([len(sample.labels) for sample in training.samples], 0.95)
+    crowded = np.quantile([len(sample.labels) for sample in labelled_part(training).samples], 0.95)
     return float(crowded) / (math.prod(info.source_size) * info.source_scale**2)
