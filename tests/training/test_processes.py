@@ -40,7 +40,7 @@ def test_two_processes_train_and_score_as_one_does(tmp_path):
         *options.split(),
     )
     assert done.returncode == 0, done.stderr
-    assert "2 x cpu" in done.stderr
+    assert "on the CPU, in 2 processes" in done.stderr
 
     shared = json.loads((tmp_path / "run/validation.json").read_text())
     detector = wheatedge.Detector(tmp_path / "run/model.safetensors", scale=1)

@@ -197,7 +197,9 @@ def test_the_papers_protocols_train(protocol, field, tmp_path):
         ({"epochs": 0}, "epochs must be"),
         ({"model": "yolo"}, "wh-detr-n"),
         ({"device": "tpu"}, "auto, cpu"),
-        ({"teacher": "bundled"}, "--unlabelled"),
+        ({"teacher": "model.onnx"}, "teacher_weight=0"),
+        ({"teacher": "absent.safetensors"}, "no model file"),
+        ({"teacher": "bundled", "model": "wh-detr-l"}, "guides a wh-detr-n"),
         ({"resume": True}, "no run to resume"),
         ({"learning_rat": 1}, "learning_rate"),
     ],
@@ -233,6 +235,7 @@ def test_a_run_on_unlabelled_photos_resumes_without_its_teacher(run, field, tmp_
     teacher, out = shutil.copytree(run, tmp_path / "teacher"), tmp_path / "run"
     photos = sorted((run.parent / "data/images").iterdir())[:3]
     options = {"unlabelled": photos, "teacher": teacher, "epochs": 2, "validate_every": 1, **SMALL}
+    options["teacher_weight"] = 0
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         after_steps(patch, 4, press_ctrl_c)
         wheatedge.train(field, out, **options)
@@ -243,6 +246,20 @@ def test_a_run_on_unlabelled_photos_resumes_without_its_teacher(run, field, tmp_
     wheatedge.train(field, out, resume=True, **options)
     assert [row["epoch"] for row in history(out)] == ["1", "2"]
     assert json.loads((out / "settings.json").read_text())["data"]["train_images"] == 13 + 3
+
+
+def test_a_student_comes_closer_to_its_teachers_and_resumes_only_with_them(
+    run, field, tmp_path, monkeypatch
+):
+    options = {"epochs": 6, "validate_every": 1, **SMALL}
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        after_steps(patch, 4, press_ctrl_c)
+        wheatedge.train(field, tmp_path, teacher=[run, run], **options)
+    with pytest.raises(WheatedgeError, match="teachers"):
+        wheatedge.train(field, tmp_path, resume=True, **options)
+    wheatedge.train(field, tmp_path, teacher=[run, run], resume=True, **options)
+    distances = [float(row["loss_distillation"]) for row in history(tmp_path)]
+    assert 0 < distances[-1] < distances[0]
 
 
 def test_a_new_run_removes_only_the_files_that_the_last_one_wrote(field, tmp_path):

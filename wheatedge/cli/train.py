@@ -25,13 +25,11 @@ def train(
         list[Path] | None, Option(help="Photos, or a folder, with nothing to find. Repeatable.")
     ] = None,
     unlabelled: Annotated[
-        list[Path] | None, Option(help="Photos, or a folder, for a teacher to label. Repeatable.")
+        list[Path] | None, Option(help="Photos, or a folder, for a model to label. Repeatable.")
     ] = None,
     teacher: Annotated[
         list[Path] | None,
-        Option(
-            help="A model that labels --unlabelled. Several vote. [default: the one fine-tuned]"
-        ),
+        Option(help="A trained model to learn from, which also labels --unlabelled. Repeatable."),
     ] = None,
     device: Device = "auto",
     size: Annotated[

@@ -54,12 +54,15 @@ class WHDETR(nn.Module):
             name for name in self.state_dict() if ".score." in name or ".noised_labels." in name
         ]
 
+    def pyramid(self, images: Tensor) -> list[Tensor]:
+        levels = self.neck(self.backbone(images))
+        return [project(level) for project, level in zip(self.projections, levels, strict=True)]
+
     def forward(
         self, images: Tensor, queries: int | None = None, noised: NoisedQueries | None = None
     ) -> Outputs:
         """`images` is uint8 RGB (batch, 3, height, width), with sides that are multiples of 32."""
-        pyramid = self.neck(self.backbone(images))
-        pyramid = [project(level) for project, level in zip(self.projections, pyramid, strict=True)]
+        pyramid = self.pyramid(images)
         selection = self.dense(pyramid, queries or self.architecture.queries)
         layers = self.decoder(selection, pyramid, noised)
         if noised is None:

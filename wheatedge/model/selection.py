@@ -68,6 +68,11 @@ class PeakSelector(nn.Module):
         self.box = zeroed_linear(width, 4)
         self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
 
+    def at_every_cell(self, p3: Tensor) -> Predictions:
+        tokens = as_tokens(self.tower(p3))
+        anchors = cell_anchors(p3.shape[2], p3.shape[3], P3_STRIDE, p3.device)
+        return Predictions(self.score(tokens).float(), refine(anchors, self.box(tokens)))
+
     def forward(self, pyramid: list[Tensor], queries: int) -> Selection:
         rows, columns = pyramid[0].shape[-2:]
         tokens = as_tokens(self.tower(pyramid[0]))

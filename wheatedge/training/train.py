@@ -20,9 +20,9 @@ from wheatedge.training.loop.progress import ProgressDisplay
 from wheatedge.training.loop.schedule import Clock
 from wheatedge.training.loop.supervisor import Supervisor
 from wheatedge.training.loop.trainer import is_first_process, keep_freed_memory, make_trainer
+from wheatedge.training.model_labels import label_photos
 from wheatedge.training.run_folder import RunFolder
 from wheatedge.training.settings.run import resolve_run
-from wheatedge.training.teachers import label_photos
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -45,7 +45,8 @@ def train(
     """Train a named model, or fine-tune a file or run folder, and return the best model's path.
 
     `data` is one labelled set or several, and `empty` names photos with nothing to find.
-    `unlabelled` photos are labelled by each `teacher`, or else by the model that is fine-tuned.
+    Each `teacher` is a trained model to learn from. They label the `unlabelled` photos; without
+    a teacher, the model that is fine-tuned does.
     `options` are `weights`, `pretrained`, `recipe`, changes to it in `augment`, changes to the
     preset in `network`, and the fields of `Settings`, such as `size`, `epochs` or `minutes`. They
     override the protocol's; None leaves one at its default.
@@ -54,15 +55,12 @@ def train(
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
     console.quiet = quiet or not is_first_process()
     folder.check_usable(resume, overwrite)
-    if teacher and not unlabelled:
-        raise WheatedgeError(
-            "A teacher labels photos that have no labels: add --unlabelled PHOTOS."
-        )
     checkpoint = folder.checkpoint if resume and folder.checkpoint.exists() else None
     stored = folder.stored() if checkpoint else None
     resolve = partial(
         resolve_run, model=str(model), stored=stored, protocol=protocol, device=device
     )
+    options["teachers"] = _listed(teacher)
     dataset = training_data(data, _listed(empty))
     run = resolve(dataset, **options)  # A slip in the options shows before any labelling.
     if unlabelled:

@@ -22,6 +22,7 @@ from wheatedge.training.loop.optimizer import make_optimizer
 from wheatedge.training.loop.schedule import RunState, rate_factor
 from wheatedge.training.loop.step import ReplayedSteps, step_losses
 from wheatedge.training.losses.denoising import noise
+from wheatedge.training.losses.distillation import Teacher
 from wheatedge.training.losses.targets import Targets
 from wheatedge.training.settings.data_scale import boxes_per_pixel
 from wheatedge.training.settings.run import Run
@@ -40,6 +41,7 @@ class Learner(lightning.LightningModule):
         self.model = model.train().to(memory_format=torch.channels_last)
         self.run, self.state = run, RunState()
         self._density = boxes_per_pixel(run.training, run.info)
+        self._teachers = [Teacher(name, run.info) for name in run.teachers]
         self._saved_average: dict[str, Tensor] | None = None
         self._skipped_steps = 0
         self._replayed: ReplayedSteps | None = None
@@ -91,12 +93,11 @@ class Learner(lightning.LightningModule):
         self.average = WeightAverage(self.model, self.run.settings.ema_share)
         if self._saved_average is not None:
             self.average.model.load_state_dict(self._saved_average)
-        # The number of noised queries changes from batch to batch.
-        if (
-            self._uses_graphs()
-            and isinstance(self.model, WHDETR)
-            and not self.run.settings.denoising
-        ):
+        for teacher in self._teachers:
+            teacher.network.to(self.device)
+        # The number of noised queries changes from batch to batch, and teachers are not recorded.
+        is_plain = not self.run.settings.denoising and not self._teachers
+        if self._uses_graphs() and isinstance(self.model, WHDETR) and is_plain:
             self._replayed = ReplayedSteps(self.model, self.run.settings)
 
     def training_step(self, batch: Batch, *_: Any) -> dict[str, Tensor]:
@@ -115,7 +116,8 @@ class Learner(lightning.LightningModule):
         noised = None
         if settings.denoising:
             noised = noise(targets, len(self.run.info.class_names), settings.denoising, seed)
-        parts = step_losses(model, images, targets, queries, settings, noised)
+        taught = [teacher(images) for teacher in self._teachers]
+        parts = step_losses(model, images, targets, queries, settings, noised, taught)
         return {"loss": parts.sum(), "parts": parts.detach()}
 
     def _queries(self, architecture: Architecture, pixels: int, targets: Targets) -> int:

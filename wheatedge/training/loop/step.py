@@ -1,6 +1,6 @@
 """From a batch to WH-DETR's losses: plainly, or on a GPU by replaying recorded kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from wheatedge.model.decoder import NoisedQueries
 from wheatedge.model.network import WHDETR, Outputs
-from wheatedge.model.selection import P3_STRIDE
+from wheatedge.model.selection import P3_STRIDE, Predictions
 from wheatedge.training.loop.cuda_graphs import record, rehearse
 from wheatedge.training.losses.matching import assign, matching_costs
 from wheatedge.training.losses.targets import Targets
@@ -25,11 +25,12 @@ def step_losses(
     queries: int,
     settings: Settings,
     noised: NoisedQueries | None = None,
+    taught: Sequence[Predictions] = (),
 ) -> Tensor:
-    """The fields of `Losses`, stacked."""
+    """The fields of `Losses`, stacked. `taught` is what each teacher sees in the images."""
     outputs = model(images, queries, noised)
     assigned = assign(_costs(outputs, targets, settings), targets.counts)
-    return _losses(outputs, images, targets, assigned, settings)
+    return _losses(outputs, images, targets, assigned, settings, taught)
 
 
 def _costs(outputs: Outputs, targets: Targets, settings: Settings) -> Tensor:
@@ -38,11 +39,16 @@ def _costs(outputs: Outputs, targets: Targets, settings: Settings) -> Tensor:
 
 
 def _losses(
-    outputs: Outputs, images: Tensor, targets: Targets, assigned: Tensor, settings: Settings
+    outputs: Outputs,
+    images: Tensor,
+    targets: Targets,
+    assigned: Tensor,
+    settings: Settings,
+    taught: Sequence[Predictions] = (),
 ) -> Tensor:
     grid = images.shape[2] // P3_STRIDE, images.shape[3] // P3_STRIDE
     with torch.autocast(images.device.type, enabled=False):
-        return torch.stack(losses(outputs, targets, assigned, grid, settings))
+        return torch.stack(losses(outputs, targets, assigned, grid, settings, taught))
 
 
 class ReplayedSteps:

@@ -1,5 +1,6 @@
 """The whole training loss of one batch. No shape depends on values, so a GPU can replay it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from wheatedge.model.selection import Predictions
 from wheatedge.training.losses.box import box_loss
 from wheatedge.training.losses.denoising import near_copies
 from wheatedge.training.losses.dense import dense_losses
+from wheatedge.training.losses.distillation import distillation_loss
 from wheatedge.training.losses.matching import UNMATCHED
 from wheatedge.training.losses.targets import Targets
 from wheatedge.training.settings.fields import Settings
@@ -24,6 +26,7 @@ class Losses(NamedTuple):
     dense_score: Tensor
     dense_box: Tensor
     denoising: Tensor
+    distillation: Tensor
 
 
 def to_match(outputs: Outputs) -> Predictions:
@@ -33,10 +36,15 @@ def to_match(outputs: Outputs) -> Predictions:
 
 
 def losses(
-    outputs: Outputs, targets: Targets, assigned: Tensor, grid: tuple[int, int], settings: Settings
+    outputs: Outputs,
+    targets: Targets,
+    assigned: Tensor,
+    grid: tuple[int, int],
+    settings: Settings,
+    taught: Sequence[Predictions] = (),
 ) -> Losses:
     """`assigned` belongs to `to_match(outputs)`, and `grid` is P3's rows and columns."""
-    dense_score = dense_box = denoising = targets.boxes_cxcywh.new_zeros(())
+    dense_score = dense_box = denoising = distillation = targets.boxes_cxcywh.new_zeros(())
     if outputs.selection.dense is not None:
         dense_score, dense_box = dense_losses(outputs.selection.dense, targets, grid, settings)
     score, box = _paired_losses(to_match(outputs), targets, assigned, settings)
@@ -48,7 +56,10 @@ def losses(
         denoising = torch.add(*_paired_losses(predictions, targets, known, settings)) / groups
 
     boxes = targets.valid.sum().clamp(min=1)
-    return Losses(*(part / boxes for part in (score, box, dense_score, dense_box, denoising)))
+    if taught and outputs.selection.dense is not None:
+        distillation = distillation_loss(outputs.selection.dense, taught, boxes, settings)
+    parts = (part / boxes for part in (score, box, dense_score, dense_box, denoising))
+    return Losses._make([*parts, distillation])
 
 
 def _stacked(layers: list[Predictions]) -> Predictions:

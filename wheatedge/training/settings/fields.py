@@ -56,6 +56,8 @@ class Settings(Options):
     eiou_beta: float = within(1.0, 0, 100)
     denoising: int = whole(0, 0, 10_000)
     """About how many noised copies of true boxes each image must restore."""
+    teacher_weight: float = within(1.0, 0, 100)
+    """Of the loss against the teachers. At 0 they only label the unlabelled photos."""
 
     validate_every: int | None = whole(None, 1, 10**6)
     """In epochs. None keeps it to a small share of the time, or is 1 where patience counts."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from wheatedge import bundled
 from wheatedge.augment.recipe import RECIPES, Recipe, resolve_recipe
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.errors import WheatedgeError
@@ -18,7 +20,7 @@ from wheatedge.options import as_changes
 from wheatedge.system.device import resolve_device
 from wheatedge.training.settings.data_scale import describe
 from wheatedge.training.settings.fields import PROTOCOLS, Settings, suited_to, with_length
-from wheatedge.training.settings.start import Start
+from wheatedge.training.settings.start import Start, TunedModel
 
 _OWN_LOSS = {"score_loss", "added_loss", "eiou_weight", "eiou_alpha", "eiou_beta", "denoising"}
 
@@ -42,6 +44,8 @@ class Run:
     training: Dataset
     validation: Dataset
     device: str
+    teachers: tuple[str, ...] = ()
+    """The models that guide every step."""
 
     def network(self, resumed: bool = False) -> Network:
         torch.manual_seed(self.settings.seed)
@@ -59,6 +63,7 @@ class Run:
                 "class_names": self.info.class_names,
                 "labels_checksum": labels_checksum(samples),
             },
+            "teachers": {"checksums": [TunedModel.read(name).checksum for name in self.teachers]},
             "scale": {name: getattr(self.info, name) for name in ("source_scale", "object_size")},
             "settings": asdict(self.settings),
             "recipe": asdict(self.recipe),
@@ -72,6 +77,7 @@ def resolve_run(
     *,
     protocol: str | None = None,
     device: str = "auto",
+    teachers: Sequence[str | Path] = (),
     **options: Any,
 ) -> Run:
     """Options win over the protocol, that over what is stored, and that over the defaults."""
@@ -105,7 +111,14 @@ def resolve_run(
     settings = Settings().changed(**suited | stored.settings | asked)
     settings = with_length(settings, len(training), len(validation), gpu)
     info = replace(describe(training, start, settings.size), **stored.scale)
-    return Run(start, settings, recipe, info, training, validation, device)
+    guides = tuple(map(str, teachers)) if settings.teacher_weight else ()
+    suffixes = {bundled.locate(name, ".safetensors").suffix.lower() for name in guides}
+    if guides and (suffixes != {".safetensors"} or start.architecture.get("selection") != "peaks"):
+        raise WheatedgeError(
+            "A teacher guides a wh-detr-n or wh-detr-s, and is a run folder or a .safetensors. "
+            "To have any model only label --unlabelled photos, add --set teacher_weight=0."
+        )
+    return Run(start, settings, recipe, info, training, validation, device, guides)
 
 
 def labels_checksum(samples: Iterable[Sample]) -> int:

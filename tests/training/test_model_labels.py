@@ -8,7 +8,7 @@ from torchvision.ops import box_iou
 from wheatedge import Detections, Detector, WheatedgeError, load_dataset
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.training.data import with_unlabelled
-from wheatedge.training.teachers import fuse, label_photos
+from wheatedge.training.model_labels import fuse, label_photos
 
 
 def found(*rows):
