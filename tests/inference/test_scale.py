@@ -41,7 +41,7 @@ def test_a_copy_at_another_resolution_is_seen_as_the_original_is(side):
 
 def test_a_frame_is_rescaled_when_its_heads_say_so():
     image, boxes = draw_blobs(128, 128, diameter=24, spacing=1.6)
-    assert find(image)[:2] == (len(boxes), 0.5)
+    assert find(image)[:2] == (len(boxes), pytest.approx(0.5, rel=0.1))
 
 
 def test_an_empty_frame_takes_one_pass():

@@ -117,8 +117,8 @@ class Detector:
                 scale = self.runtime.fit(source.width, source.height)
                 found = _in_one_pass(self.runtime, source).above(threshold)
             else:
-                view = choose_view(self.runtime, source, expected_scale)
-                scale, found = view.scale, view.detect(threshold)
+                view, has_heads = choose_view(self.runtime, source, expected_scale)
+                scale, found = view.scale, view.detect(threshold, twice=not has_heads)
         return replace(found, class_names=self.info.class_names), scale
 
     def describe(self) -> str:

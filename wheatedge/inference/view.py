@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -19,9 +20,11 @@ from wheatedge.inference.source import (
 )
 from wheatedge.inference.tiles import Tile, divide, whole
 from wheatedge.kernels.records import PAD
+from wheatedge.metrics.matching import box_iou
 from wheatedge.model_info import ModelInfo
 
 _OVERLAP_IN_HEADS = 2.5
+_SECOND_LOOK = 0.6
 _FULL_SHARE = 0.6
 """A tile with heads in this share of its queries is split. The network spends some queries on
 leaves and repeated boxes, so it misses heads well before all of them are used."""
@@ -42,6 +45,7 @@ class View:
         self.zoom = scale * self._reduction
         """Network pixels to one pixel of the level."""
         self._found: dict[Tile, Detections] = {}
+        self._confirmed: dict[Tile, Detections] = {}
         self._queries = math.inf
         self.tiles = self._divide(whole(width, height), round(self.info.input_size / self.zoom))
         """They cover the whole image, its invalid parts included."""
@@ -66,17 +70,27 @@ class View:
                 self._found[tile] = self._locate(outputs.of(index), tile)
         return [self._found.get(tile) or Detections.empty() for tile in tiles]
 
-    def look_from_afar(self, tile: Tile, factor: float) -> Detections:
-        """As `look`, with the tile shown smaller by `factor`."""
-        part = ArraySource(self._source.read(tile.window, self._reduction), self._valid(tile))
-        found = View(self._runtime, part, factor * self.zoom).detect(threshold=0)
-        corner = np.array(tile.window[:2] * 2, np.float32)
-        return Detections(found.boxes_xyxy + corner, found.scores, found.labels)
+    def look_twice(self, tiles: Sequence[Tile]) -> list[Detections]:
+        """`look_at_all`, with no box scored higher than it is when its tile is shown smaller.
 
-    def detect(self, threshold: float) -> Detections:
+        Enlarged grass or soil can look like heads at one scale. Real heads stay where they are.
+        """
+        for tile, found in zip(tiles, self.look_at_all(tiles), strict=True):
+            if tile not in self._confirmed and len(found.above(self.info.threshold)):
+                part = ArraySource(
+                    self._source.read(tile.window, self._reduction), self._valid(tile)
+                )
+                again = View(self._runtime, part, _SECOND_LOOK * self.zoom).detect(threshold=0)
+                is_same = box_iou(found.boxes_xyxy - tile.window[:2] * 2, again.boxes_xyxy) > 0.5
+                scores = (is_same * again.scores).max(axis=1, initial=0)
+                self._confirmed[tile] = replace(found, scores=np.minimum(found.scores, scores))
+        return [self._confirmed.get(tile) or self.look(tile) for tile in tiles]
+
+    def detect(self, threshold: float, twice: bool = False) -> Detections:
         """Every head that scores at least `threshold`, best first, in the image's own pixels."""
         tiles = self._split_full(self.tiles)
-        found = join(tiles, self.look_at_all(tiles)).above(threshold)
+        found = join(tiles, self.look_twice(tiles) if twice else self.look_at_all(tiles))
+        found = found.above(threshold)
         found = found[np.argsort(-found.scores, kind="stable")]
         return Detections(found.boxes_xyxy * self._reduction, found.scores, found.labels)
 
