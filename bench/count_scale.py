@@ -1,6 +1,6 @@
-"""How far a count moves when the same heads come in a photo of another size."""
+"""How far a count moves when the same heads come in a photo of another size or quality."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -10,11 +10,14 @@ from wheatedge.bench.count_photos import stitch
 from wheatedge.data.dataset import Sample
 from wheatedge.data.images import read_image
 from wheatedge.errors import WheatedgeError
+from wheatedge.evaluation.degradations import DEGRADATIONS
 from wheatedge.inference.detector import Detector
+from wheatedge.model_info import ModelInfo
 
 _COLUMNS, _IMAGES = 4, 12
-_STITCHED_FACTORS = (1, 0.6, 2.3)
-_SINGLE_FACTORS = (0.4, 0.6, 2.3)
+_SMALL_HEAD, _CANVAS_FACTOR = 16, 0.4
+_STITCHED_FACTORS = (1, _CANVAS_FACTOR, 2.3)
+_SINGLE_FACTORS = (0.4, 2.3)
 
 
 @dataclass(frozen=True)
@@ -29,19 +32,41 @@ class Drift:
 def measure_drift(detector: Detector, samples: Sequence[Sample]) -> list[Drift]:
     if len(samples) < _IMAGES:
         raise WheatedgeError(f"This needs at least {_IMAGES} images, not {len(samples)}.")
-    stitched = [Drift("twelve stitched", factor, []) for factor in _STITCHED_FACTORS]
-    singles = [Drift("each alone", factor, []) for factor in _SINGLE_FACTORS]
+    errors: dict[tuple[str, float], list[float]] = {}
     shuffled = [samples[i] for i in np.random.default_rng(0).permutation(len(samples))]
     for start in range(0, len(samples) - _IMAGES + 1, _IMAGES):
         members = shuffled[start : start + _IMAGES]
-        images = [read_image(sample.path) for sample in members]
-        own = sum(len(detector(image)) for image in images)
-        photo, _ = stitch(members, _COLUMNS, detector.info.source_size)
-        for drifts, photos in ((stitched, [photo]), (singles, images)):
-            for drift in drifts:
-                counted = sum(len(detector(_resized(each, drift.resized))) for each in photos)
-                drift.errors.append((counted - own) / max(own, 1))
-    return stitched + singles
+        own = sum(map(len, detector([sample.path for sample in members])))
+        for name, factor, photos in variants(members, detector.info):
+            counted = sum(map(len, detector(photos)))
+            errors.setdefault((name, factor), []).append((counted - own) / max(own, 1))
+    return [Drift(*variant, each) for variant, each in errors.items()]
+
+
+def variants(
+    samples: Sequence[Sample], info: ModelInfo
+) -> Iterator[tuple[str, float, list[np.ndarray]]]:
+    """Each way of showing the samples' heads: its name, its resizing, and its photos."""
+    images = [read_image(sample.path) for sample in samples]
+    scene, _ = stitch(samples, _COLUMNS, info.source_size)
+    for factor in _STITCHED_FACTORS:
+        yield "stitched", factor, [_resized(scene, factor)]
+    factor = round(_SMALL_HEAD * info.source_scale / info.object_size, 2)
+    yield f"stitched, with heads of {_SMALL_HEAD} px", factor, [_resized(scene, factor)]
+
+    small = _resized(scene, _CANVAS_FACTOR)
+    height, width, _ = small.shape
+    corner = np.pad(small, ((0, 2 * height), (0, 2 * width), (0, 0)), constant_values=255)
+    yield "in the corner of a white canvas", _CANVAS_FACTOR, [corner]
+    diagonal = np.zeros((_COLUMNS * height, width, 3), np.uint8)
+    for step, columns in enumerate(np.array_split(np.arange(width), _COLUMNS)):
+        diagonal[step * height : (step + 1) * height, columns] = small[:, columns]
+    yield "on the diagonal of a black canvas", _CANVAS_FACTOR, [diagonal]
+
+    for factor in _SINGLE_FACTORS:
+        yield "each alone", factor, [_resized(image, factor) for image in images]
+    for name, degrade in DEGRADATIONS.items():
+        yield name, 1, [degrade(image) for image in images]
 
 
 def _resized(image: np.ndarray, factor: float) -> np.ndarray:

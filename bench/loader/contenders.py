@@ -5,6 +5,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+from wheatedge.augment.recipe import Recipe
 from wheatedge.bench.loader import cpu_peers, gpu_peers
 from wheatedge.bench.loader.workload import FULL, Workload
 from wheatedge.errors import WheatedgeError
@@ -24,13 +25,13 @@ class Contender(NamedTuple):
         return bool(find_spec(self.module.partition(".")[0]) and find_spec(self.module))
 
 
-def _ours(work: Workload, path: str = "auto") -> Loader:
+def _ours(work: Workload, path: str = "auto", recipe: Recipe | str = FULL) -> Loader:
     return Loader(
         work.dataset,
         None,
         size=work.size,
         batch_size=work.batch_size,
-        recipe=FULL,
+        recipe=recipe,
         device="cuda" if work.gpu else "cpu",
         cache="auto" if work.cached else "stream",
         path=path,
@@ -42,6 +43,7 @@ _ULTRALYTICS_LACKS = "BBoxCut, contrast, shadow, highlight, noise, erasing, anti
 CONTENDERS = {
     OURS: Contender("wheatedge", _ours, uses_gpu=True),
     f"{OURS}-dali": Contender("nvidia.dali", partial(_ours, path="dali"), uses_gpu=True),
+    f"{OURS}-field": Contender("wheatedge", partial(_ours, recipe="field"), uses_gpu=True),
     "ultralytics": Contender("ultralytics", cpu_peers.ultralytics, _ULTRALYTICS_LACKS),
     "ultralytics-no-mosaic": Contender(
         "ultralytics", partial(cpu_peers.ultralytics, mosaic=False), f"mosaic, {_ULTRALYTICS_LACKS}"

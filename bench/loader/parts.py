@@ -55,7 +55,7 @@ def _planner(boxes: int, recipe: Recipe = FULL) -> tuple[Planner, int]:
     samples = [Sample(Path(), _random_boxes(boxes, rng), labels) for _ in range(_PLANNED_IMAGES)]
     sources = Sources.of(samples, [(_SOURCE_SIDE, _SOURCE_SIDE)] * len(samples))
     scales = np.full(len(samples), _SIZE / _SOURCE_SIDE)
-    levels = lay_out(sources.sizes, scales, *recipe.rescale)
+    levels = lay_out(sources.sizes, scales, *recipe.zooms())
     where = {"order": np.arange(len(samples)), "headers": np.cumsum(levels.words) - levels.words}
     planner = Planner(
         sources, levels, recipe, size=_SIZE, scales=scales, level_zoom=1.0, key=0, **where

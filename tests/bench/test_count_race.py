@@ -8,6 +8,7 @@ from wheatedge.bench.count import race
 from wheatedge.bench.count_scale import measure_drift
 from wheatedge.bench.peers import keep_peers_offline
 from wheatedge.data.dataset import Sample
+from wheatedge.evaluation.degradations import DEGRADATIONS
 
 
 @pytest.fixture
@@ -35,4 +36,5 @@ def test_the_real_sahi_is_raced_on_the_same_tiles(dataset, tmp_path, monkeypatch
 
 def test_stitched_and_resized_blobs_count_as_they_do_alone(dataset):
     drifts = measure_drift(Detector(BlobRuntime()), dataset.samples)
-    assert [drift.errors for drift in drifts] == [[0]] * 6
+    assert [drift.errors for drift in drifts if drift.photo not in DEGRADATIONS] == [[0]] * 8
+    assert {drift.photo: drift.errors for drift in drifts}["a tenth of the light"] == [-1]

@@ -87,7 +87,7 @@ class Recipe(Options):
     defocus: tuple[float, float] = within((0.7, 3.8), 0.5, MAX_BLUR_REACH / 2)
     """The blur's standard deviation."""
     p_motion: float = within(0.0)
-    motion: tuple[float, float] = within((3.0, 15.0), 2, 2 * MAX_BLUR_REACH)
+    motion: tuple[float, float] = within((5.0, 16.0), 2, 2 * MAX_BLUR_REACH)
     """The streak's length."""
     p_sharpen: float = within(0.0)
     sharpen: tuple[float, float] = within((0.3, 1.5), 0, 4)
@@ -156,8 +156,8 @@ RECIPES["field"] = RECIPES["quick"].changed(
     p_grey=0.08,
     p_dim=0.1,
     p_defocus=0.17,
-    p_motion=0.1,
-    p_sharpen=0.15,
+    p_motion=0.18,
+    p_sharpen=0.1,
 )
 
 

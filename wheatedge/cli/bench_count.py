@@ -72,7 +72,7 @@ def scale(
     split: Annotated[str, typer.Option(help="The images to make the photos from.")] = "val",
     as_json: AsJson = False,
 ) -> None:
-    """Measure how far counts move when images are stitched together or resized."""
+    """Measure how far counts move when images are stitched together, resized or degraded."""
     from wheatedge.bench.count_scale import measure_drift
     from wheatedge.data.load import load_dataset
     from wheatedge.inference.detector import Detector
@@ -85,4 +85,4 @@ def scale(
     typer.echo("Change from the sum of the images' own counts, for each twelve images:")
     for drift in drifts:
         errors = "".join(f"{error:+8.1%}" for error in drift.errors)
-        typer.echo(f"{drift.photo:16}{drift.resized:4}x{errors}")
+        typer.echo(f"{drift.photo:34}{drift.resized:4}x{errors}")
