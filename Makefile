@@ -50,17 +50,26 @@ tree:
 
 # The recipe of the model that ships in the package; docs/bundled.md describes it.
 BUNDLED := wheatedge/bundled/model
-BUNDLED_SET := crop=1,1 validate_every=65
-BUNDLED_NETWORK := hidden_share=1 backbone_blocks=2,2,6,4 width=96 feedforward_width=256 \
+FIRST_NETWORK := hidden_share=1 backbone_blocks=2,2,6,4 width=96 feedforward_width=256 \
 	decoder_layers=3 self_attention=true points=4 queries=400
-BUNDLED_AUGMENT := p_mosaic=0.5 rescale=0.67,1.5 p_shadow=0.2 p_highlight=0.2 p_noise=0.2 \
+FIRST_AUGMENT := p_mosaic=0.5 rescale=0.67,1.5 p_shadow=0.2 p_highlight=0.2 p_noise=0.2 \
 	hue=15 saturation=0.5 value=0.35 contrast=0.3
+FIRST_EPOCHS := 390
+SECOND_EPOCHS := 106
+# Sources of photos without wheat that are kept out of training, to test on.
+BUNDLED_UNSEEN := aukerman banana coconut gb82 papaya sesame sunflower
+BUNDLED_EMPTY = $(filter-out $(foreach name,$(BUNDLED_UNSEEN),$(EMPTY)/$(name)_%),$(sort $(wildcard $(EMPTY)/*)))
 bundled: setup
-	$(BIN)/wheatedge train "$(or $(DATA),$(error Name the labelled folder with DATA=))" \
-		--out runs/bundled --overwrite --size 768 --epochs 390 --batch-size 16 \
-		$(addprefix --set ,$(BUNDLED_SET)) \
-		$(addprefix --network ,$(BUNDLED_NETWORK)) $(addprefix --augment ,$(BUNDLED_AUGMENT))
-	$(BIN)/python -m wheatedge.training.trim runs/bundled/model.safetensors "$(DATA)" $(BUNDLED).safetensors
+	$(if $(and $(DATA),$(MORE),$(EMPTY)),,$(error Name the folders with DATA=, MORE= and EMPTY=))
+	$(BIN)/wheatedge train "$(DATA)" --out runs/bundled-1 --overwrite --size 768 \
+		--epochs $(FIRST_EPOCHS) --batch-size 16 --set crop=1,1 --set validate_every=65 \
+		$(addprefix --network ,$(FIRST_NETWORK)) $(addprefix --augment ,$(FIRST_AUGMENT))
+	$(BIN)/python -m wheatedge.training.bundle runs/bundled-1 "$(DATA)" runs/bundled-1.safetensors
+	$(BIN)/wheatedge train "$(DATA)" "$(MORE)" --out runs/bundled-2 --overwrite \
+		--model runs/bundled-1.safetensors --recipe field --epochs $(SECOND_EPOCHS) \
+		--batch-size 12 --learning-rate 0.001 --set crop=0.5,0.75 --set keep=last \
+		$(addprefix --empty ,$(BUNDLED_EMPTY))
+	$(BIN)/python -m wheatedge.training.bundle runs/bundled-2 "$(DATA)" $(BUNDLED).safetensors
 	$(BIN)/wheatedge export $(BUNDLED).safetensors --out $(BUNDLED).onnx --overwrite
 
 # For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.

@@ -1,0 +1,44 @@
+"""A step of the bundled model's recipe: `python -m wheatedge.training.bundle MODEL DATA OUT`.
+
+It keeps only the first decoder layer, since the later ones help in training but add nothing on
+val. Then it chooses a threshold for sites that the model has not seen.
+"""
+
+import sys
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from wheatedge.data.dataset import Dataset
+from wheatedge.data.images import read_image
+from wheatedge.data.load import load_dataset
+from wheatedge.evaluation.degradations import DEGRADATIONS
+from wheatedge.export.runtime.torch_runtime import TorchRuntime
+from wheatedge.inference.detector import Detector
+from wheatedge.metrics.threshold import choose_threshold
+from wheatedge.model.file import load_model, save_model
+
+_LAYERS, _QUERIES = 1, 800
+
+
+def threshold_for_new_sites(detector: Detector, validation: Dataset) -> float:
+    """Scores fall away from home, as they do on degraded photos, so it is chosen on those."""
+    found, samples = [], []
+    for sample in validation.samples:
+        image = read_image(sample.path)
+        found += detector([degrade(image) for degrade in DEGRADATIONS.values()], threshold=0)
+        samples += [sample] * len(DEGRADATIONS)
+    return choose_threshold(found, samples)
+
+
+def bundle(weights: Path, data: Path, out: Path) -> None:
+    model, info = load_model(weights)
+    model.decoder.layers = model.decoder.layers[:_LAYERS]
+    model.architecture = model.architecture.changed(decoder_layers=_LAYERS, queries=_QUERIES)
+    info = replace(info, architecture=asdict(model.architecture))
+    detector = Detector.at_training_scale(TorchRuntime(model, info))
+    threshold = threshold_for_new_sites(detector, load_dataset(data).split("val"))
+    save_model(model, replace(info, threshold=threshold), out)
+
+
+if __name__ == "__main__":
+    bundle(*map(Path, sys.argv[1:]))
