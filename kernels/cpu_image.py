@@ -26,8 +26,8 @@ def histograms(image: Any) -> Any:
     group = 3 * _BANKS
     whole = len(values) // group * group
     for index in range(whole // group):
-        for lane in range(3 * _BANKS):
-            banks[uint64(lane * 256) + values[uint64(index * group + lane)]] += uint32(1)
+        for slot in range(3 * _BANKS):
+            banks[uint64(slot * 256) + values[uint64(index * group + slot)]] += uint32(1)
     for at in range(whole, len(values)):
         banks[at % 3 * 256 + values[at]] += uint32(1)
     counts = np.zeros((3, 256), np.int32)

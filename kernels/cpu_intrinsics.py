@@ -9,7 +9,7 @@ from numba.core import cgutils
 intrinsic: Any = extending.intrinsic
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(32)
-LANES = 8
+VECTOR_WORDS = 8
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -32,13 +32,18 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store_rgb(typing: Any, words: Any, first: Any, out: Any, at: Any) -> Any:
-    """Write `LANES` words, from `words[first]` on, to `out[at]` as three bytes each."""
+    """Write `VECTOR_WORDS` words, from `words[first]` on, to `out[at]` as three bytes each."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        wide, narrow = ir.VectorType(_BYTE, 4 * LANES), ir.VectorType(_BYTE, 3 * LANES)
+        wide, narrow = (
+            ir.VectorType(_BYTE, 4 * VECTOR_WORDS),
+            ir.VectorType(_BYTE, 3 * VECTOR_WORDS),
+        )
         source = builder.bitcast(_address(context, builder, words, *values[:2]), wide.as_pointer())
         target = builder.bitcast(_address(context, builder, out, *values[2:]), narrow.as_pointer())
-        kept = ir.VectorType(_WORD, 3 * LANES)([i for i in range(4 * LANES) if i % 4 < 3])
+        kept = ir.VectorType(_WORD, 3 * VECTOR_WORDS)(
+            [i for i in range(4 * VECTOR_WORDS) if i % 4 < 3]
+        )
         loaded = builder.load(source, align=1)
         builder.store(builder.shuffle_vector(loaded, loaded, kept), target, align=1)
 

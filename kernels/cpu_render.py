@@ -8,7 +8,7 @@ from numpy import float32, int32, uint32, uint64
 
 from wheatedge.kernels import cpu_stages as stages
 from wheatedge.kernels import pixel
-from wheatedge.kernels.cpu_intrinsics import LANES, prefetch
+from wheatedge.kernels.cpu_intrinsics import VECTOR_WORDS, prefetch
 from wheatedge.kernels.records import MAX_BLUR_REACH, ONE
 
 _LINE_BYTES = 64
@@ -19,7 +19,7 @@ def render(words: Any, tiles: Any, masks: Any, noise: Any, images: Any) -> None:
     """Draw `tiles` into `images` (batch, height, width, 3), without holding the GIL."""
     _, height, width, _ = images.shape
     out = images.reshape(-1)
-    room = width + 2 * MAX_BLUR_REACH + LANES
+    room = width + 2 * MAX_BLUR_REACH + VECTOR_WORDS
     offsets, gains = np.empty(room, uint32), np.empty(room, float32)
     weights, shaded = np.empty(room, int32), np.empty(room, int32)
     north, south = np.empty(2 * room, int32), np.empty(2 * room, int32)

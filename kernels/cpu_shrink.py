@@ -61,7 +61,7 @@ def _halve(rows: Any, depth: int, level: Any, width: int) -> None:
 def _average(rows: Any, depth: int, source_width: int, level_bytes: Any, width: int) -> None:
     """Sum down the columns, then across. Only picking each tap's pixels is not vectorised."""
     source_height, height = len(rows), len(level_bytes)
-    length, lanes = uint64(source_width * depth), uint64(4 * width)
+    length, row_bytes = uint64(source_width * depth), uint64(4 * width)
     taps, firsts = 1, np.empty(width, uint32)
     for x in range(width):
         first, end = pixel.area_span(x, source_width, width)
@@ -72,8 +72,11 @@ def _average(rows: Any, depth: int, source_width: int, level_bytes: Any, width: 
             weight = pixel.area_weight(x, int64(firsts[x]) // depth + tap, source_width, width)
             weights[tap, 4 * x] = weights[tap, 4 * x + 1] = weights[tap, 4 * x + 2] = weight
 
-    down, across = np.zeros(length, uint32), np.zeros(lanes, uint32)
-    columns, picked = np.zeros((source_width + taps + 1) * depth, uint16), np.empty(lanes, uint16)
+    down, across = np.zeros(length, uint32), np.zeros(row_bytes, uint32)
+    columns, picked = (
+        np.zeros((source_width + taps + 1) * depth, uint16),
+        np.empty(row_bytes, uint16),
+    )
     one, two, three = uint64(1), uint64(2), uint64(3)
     for y in range(height):
         first, end = pixel.area_span(y, source_height, height)
@@ -90,8 +93,8 @@ def _average(rows: Any, depth: int, source_width: int, level_bytes: Any, width: 
                 four = columns[at], columns[at + one], columns[at + two], columns[at + three]
                 picked[to], picked[to + one], picked[to + two], picked[to + three] = four
             tap_weights = weights[tap]
-            for i in range(lanes):
+            for i in range(row_bytes):
                 across[i] = uint32(across[i] + uint32(tap_weights[i]) * uint32(picked[i]))
         out = level_bytes[y]
-        for i in range(lanes):
+        for i in range(row_bytes):
             out[i], across[i] = pixel.area_mean(across[i]), 0

@@ -11,7 +11,7 @@ from numba import njit
 from numpy import float32, int32, uint32, uint64
 
 from wheatedge.kernels import pixel
-from wheatedge.kernels.cpu_intrinsics import LANES, prefetch, store_rgb
+from wheatedge.kernels.cpu_intrinsics import VECTOR_WORDS, prefetch, store_rgb
 from wheatedge.kernels.records import MAX_BLUR_REACH, NOISE_CHANNEL_GAP, ONE, PAD, TAPS
 
 _stage = njit(fastmath=True, error_model="numpy", forceinline=True)
@@ -64,7 +64,7 @@ def _look_ahead(words: Any, tile: Any, y: int, count: Any, offsets: Any) -> None
     """
     rows, columns = tile.v[2] * _ROWS_AHEAD // ONE, tile.u[2] * _ROWS_AHEAD // ONE
     start = tile.start + rows * tile.stride + columns
-    for i in range(uint64(5 * y % LANES), count, uint64(LANES)):
+    for i in range(uint64(5 * y % VECTOR_WORDS), count, uint64(VECTOR_WORDS)):
         prefetch(words, start + offsets[i])
 
 
@@ -83,7 +83,7 @@ def _cover(
 @_stage
 def whole_vectors(length: int) -> Any:
     """Rounded up, so that no loop has a scalar tail."""
-    return uint64((length + LANES - 1) // LANES * LANES)
+    return uint64((length + VECTOR_WORDS - 1) // VECTOR_WORDS * VECTOR_WORDS)
 
 
 @_stage
@@ -215,8 +215,8 @@ def shade_as_camera(
 
 @_stage
 def store(shaded: Any, count: Any, out: Any, at: Any) -> None:
-    whole = count - count % uint64(LANES)
-    for i in range(uint64(0), whole, uint64(LANES)):
+    whole = count - count % uint64(VECTOR_WORDS)
+    for i in range(uint64(0), whole, uint64(VECTOR_WORDS)):
         store_rgb(shaded, i, out, at + uint64(3) * i)
     for i in range(whole, count):
         word, to = shaded[i], at + uint64(3) * i

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 _RIDGE = 1e-4
-_LANES = 16  # Convolutions run fastest on whole vectors of channels.
+_VECTOR_CHANNELS = 16  # Convolutions run fastest on whole vectors of channels.
 
 
 class _Step(NamedTuple):
@@ -35,7 +35,7 @@ def narrow(stages: nn.Sequential, share: float, examples: Tensor | None = None) 
         for hook in hooks:
             hook.remove()
     for writers, reader in spans:
-        count = _LANES * max(1, round(share * reader.conv.in_channels / _LANES))
+        count = _VECTOR_CHANNELS * max(1, round(share * reader.conv.in_channels / _VECTOR_CHANNELS))
         if examples is None:
             kept = torch.arange(count)
             reader.conv.weight = nn.Parameter(reader.conv.weight[:, kept])
