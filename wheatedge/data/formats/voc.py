@@ -23,11 +23,11 @@ def read_voc(file: Path, found: Collector) -> None:
         return
     shapes = []
     for index, item in enumerate(root.findall("object")):
-        if item.findtext("deleted", "").strip() == "1":
+        if (deleted := item.findtext("deleted")) and deleted.strip() == "1":
             continue
         try:
             name, box = item.findtext("name", "").strip(), _box(item)
-            if not name or not sum(map(abs, box or ())) < LARGEST_COORDINATE:
+            if not name or not math.hypot(*box or ()) < LARGEST_COORDINATE:
                 raise ValueError("no name, or not finite")
         except (ValueError, TypeError) as error:
             given = " ".join(" ".join(item.itertext()).split())
