@@ -23,7 +23,7 @@ class Glance(NamedTuple):
     evidence: float
     """The sum of the heads' scores, each from 0 at the model's threshold to 1 at certainty."""
     confidence: float
-    """The mean of those."""
+    """The mean of those scores, lowered if the heads are few."""
 
 
 def spots_with_ground(source: ImageSource) -> np.ndarray:

@@ -5,6 +5,7 @@ right size, take the surest of all octaves, and rescale it until the boxes have 
 """
 
 import math
+from functools import cache, partial
 
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.glance import Glance, glance, spots_with_ground
@@ -32,13 +33,13 @@ def choose_view(
         whole = info.source_scale  # Like a training image, even if that takes several tiles.
     lowest = min(info.object_size / min(_LARGEST_HEAD, long_side / 4), info.source_scale)
     highest = max(info.object_size / _SMALLEST_HEAD, info.source_scale)
-    spots, views = spots_with_ground(source), dict[float, View]()
+    spots, view_at = spots_with_ground(source), cache(partial(View, runtime, source))
 
     def glance_at(scale: float, tiles: int = _TILES, twice: bool = True) -> Glance:
-        scale = min(max(scale, lowest), highest)
-        return glance(views.setdefault(scale, View(runtime, source, scale)), spots, tiles, twice)
+        return glance(view_at(min(max(scale, lowest), highest)), spots, tiles, twice)
 
-    for guess in [expected_scale] if expected_scale else [whole, max(whole, info.source_scale)]:
+    guesses = [whole, info.source_scale] if whole < info.source_scale else [whole]
+    for guess in [expected_scale] if expected_scale else guesses:
         # Seen whole, a photo is no more enlarged than a training image, and one look will do.
         first = glance_at(guess, twice=guess != whole)
         is_trusted = expected_scale or guess == whole >= info.source_scale

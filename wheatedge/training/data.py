@@ -48,8 +48,7 @@ def training_data(data: Source | Sequence[Source], empty: Sequence[str | Path] =
     notes += _size_notes(sets)
     if empty:
         photos = _photos_in(empty)
-        none = boxes_array(), np.zeros(0, np.int64)
-        samples += [Sample(path, *none, EMPTY_DOMAIN) for path in photos.files]
+        samples += _without_boxes(photos, EMPTY_DOMAIN)
         notes += photos.notes()
     return _checked_together(Dataset(tuple(samples), class_names, tuple(notes)))
 
@@ -57,8 +56,7 @@ def training_data(data: Source | Sequence[Source], empty: Sequence[str | Path] =
 def with_unlabelled(dataset: Dataset, unlabelled: Sequence[str | Path], label: Labeller) -> Dataset:
     """A few photos beside a large set would teach little, so they are repeated in each epoch."""
     photos = _photos_in(unlabelled, besides=[sample.path for sample in dataset.samples])
-    none = boxes_array(), np.zeros(0, np.int64)
-    added = (Sample(path, *none, MODEL_LABELLED_DOMAIN) for path in photos.files)
+    added = _without_boxes(photos, MODEL_LABELLED_DOMAIN)
     checked = _checked_together(replace(dataset, samples=(*dataset.samples, *added)))
     usable = [sample.path for sample in checked.samples if sample.domain == MODEL_LABELLED_DOMAIN]
     if not usable:
@@ -90,6 +88,10 @@ def _photos_in(paths: Sequence[str | Path], besides: Sequence[Path] = ()) -> Pho
         other = " other than the labelled ones" * bool(besides)
         raise WheatedgeError(f"There are no photos in {', '.join(map(str, paths))}{other}.")
     return photos
+
+
+def _without_boxes(photos: Photos, domain: str) -> list[Sample]:
+    return [Sample(path, boxes_array(), np.zeros(0, np.int64), domain) for path in photos.files]
 
 
 def _has_own_val(dataset: Dataset) -> bool:
