@@ -46,7 +46,7 @@ class ViTBackbone(nn.Module):
         self.detail.load_pretrained(examples)
 
     def freeze_first_third(self) -> None:
-        """Those blocks suit any photo already, and a step is a fifth faster without them."""
+        """Those blocks suit any photo already, and training need not go back through them."""
         vit = self.transformer
         vit.requires_grad_(False)
         for part in (vit.blocks[len(vit.blocks) // 3 :], vit.norm):
