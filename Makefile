@@ -11,7 +11,7 @@ EXTRAS := $(EXTRAS),tensorrt,pycuda
 endif
 endif
 
-.PHONY: setup demo test lint tree bundled gpu-wheels gpu-check
+.PHONY: setup demo test test-slow lint tree bundled gpu-wheels gpu-check
 
 setup: .venv/installed .venv/kernels-fresh
 
@@ -34,7 +34,10 @@ demo: setup
 	$(BIN)/wheatedge demo $(if $(DATA),"$(DATA)") $(OPTIONS)
 
 test: lint
-	$(BIN)/pytest -m "not gpu"
+	$(BIN)/pytest -m "not gpu and not slow"
+
+test-slow: setup
+	$(BIN)/pytest -m slow
 
 lint: setup tree
 	$(BIN)/ruff check .
