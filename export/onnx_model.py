@@ -10,13 +10,11 @@ from google.protobuf.message import DecodeError
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
-from wheatedge.export.runtime.onnx_runtime import TARGET_KEY, open_onnx
+from wheatedge.export.runtime.onnx_runtime import PROBE_KEY, TARGET_KEY, open_onnx
 from wheatedge.export.runtime.open import require_file
 from wheatedge.export.runtime.probe import Probe
 from wheatedge.files import replacing
-from wheatedge.model_info import METADATA_KEY, ModelInfo
-
-PROBE_KEY = f"{METADATA_KEY}.probe"
+from wheatedge.model_info import METADATA_KEY, ModelInfo, check_seal, sealed
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,11 @@ class OnnxModel:
 
     @classmethod
     def load(cls, path: Path) -> OnnxModel:
+        """A file of format 1 has no checksum: `verify` it before saving it anew."""
         proto = read_proto(path)
         metadata = metadata_of(proto)
         info = ModelInfo.from_json(metadata.get(METADATA_KEY), path)
+        check_seal(path, metadata[METADATA_KEY])
         return cls(proto, info, metadata.get(TARGET_KEY, "cpu"))
 
     def open(self) -> Runtime:
@@ -56,7 +56,7 @@ class OnnxModel:
         content = self._serialise({PROBE_KEY: probe.to_json()})
         onnx.checker.check_model(content, full_check=True)
         with replacing(path) as temporary:
-            temporary.write_bytes(content)
+            temporary.write_bytes(sealed(content))
 
     def _serialise(self, more: dict[str, str]) -> bytes:
         metadata = {METADATA_KEY: self.info.to_json(), TARGET_KEY: self.target, **more}

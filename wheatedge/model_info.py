@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 from wheatedge.errors import WheatedgeError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "wheatedge"
+_UNSEALED = "sha256:" + "0" * 64
+"""Stands in a file's description, in place of its checksum, while the checksum is taken."""
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,11 @@ class ModelInfo:
     """The score from which a detection counts, chosen on validation data."""
     trained: bool = True
     precision: str = "fp32"
+    usual: dict[str, float] | None = None
+    """How validation photos look to the model, from `inference.trust`. Format 1 has none."""
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self), "checksum": _UNSEALED})
 
     @classmethod
     def from_json(cls, text: str | None, path: Path) -> ModelInfo:
@@ -41,8 +46,28 @@ class ModelInfo:
             fields = json.loads(text or "")
             if fields.pop("format_version") > FORMAT_VERSION:
                 raise WheatedgeError(f"{path} comes from a newer wheatedge: upgrade to open it.")
+            fields.pop("checksum", None)
             for name in ("class_names", "source_size"):
                 fields[name] = tuple(fields[name])
             return cls(**fields)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise WheatedgeError(f"{path} is not a wheatedge model file.") from error
+
+
+def sealed(content: bytes) -> bytes:
+    """A model file's bytes, with their checksum written into the description that they hold."""
+    checksum = f"sha256:{hashlib.sha256(content).hexdigest()}"
+    return content.replace(_UNSEALED.encode(), checksum.encode())
+
+
+def check_seal(path: Path, description: str) -> bool:
+    """Refuse a file that has changed since it was written. False if it has no checksum to tell."""
+    if (checksum := json.loads(description).get("checksum")) is None:
+        return False
+    content = path.read_bytes()
+    unsealed = content.replace(str(checksum).encode(), _UNSEALED.encode())
+    if checksum != f"sha256:{hashlib.sha256(unsealed).hexdigest()}":
+        raise WheatedgeError(
+            f"{path} is damaged, or has changed since wheatedge wrote it: copy or export it again."
+        )
+    return True

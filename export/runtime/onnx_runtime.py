@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import GPU_BATCH, INPUT_NAME, RawOutputs, Runtime, check_images
+from wheatedge.export.runtime.probe import Probe
 from wheatedge.export.runtime.yolo import YoloRuntime, is_from_ultralytics
-from wheatedge.model_info import METADATA_KEY, ModelInfo
+from wheatedge.model_info import METADATA_KEY, ModelInfo, check_seal
 from wheatedge.system.device import GpuUnusableError, gpu_index
 from wheatedge.system.limits import usable_cores
 
-TARGET_KEY = f"{METADATA_KEY}.target"
+TARGET_KEY, PROBE_KEY = f"{METADATA_KEY}.target", f"{METADATA_KEY}.probe"
 _CUDA = "CUDAExecutionProvider"
 
 
@@ -86,7 +87,13 @@ def open_onnx(
     if info.precision == "int8" and metadata.get(TARGET_KEY) == "tensorrt":
         # Its 8-bit weights overflow the integer kernels of many x86 processors.
         session = open_session(model, threads, as_written=True)
-    return OnnxRuntime(session, info, device, concurrency)
+    runtime = OnnxRuntime(session, info, device, concurrency)
+    needs_probe = isinstance(model, Path) and not check_seal(path, metadata[METADATA_KEY])
+    if needs_probe and (fault := Probe.from_json(metadata.get(PROBE_KEY), path).fault(runtime)):
+        raise WheatedgeError(
+            f"{path} is damaged: on its probe image, {fault}; copy or export it again."
+        )
+    return runtime
 
 
 class OnnxRuntime:

@@ -1,6 +1,7 @@
 """Real TensorRT builds. Without a GPU they are tensorrt-rtx's, and no engine is run."""
 
 import json
+import re
 
 import onnx
 import pytest
@@ -47,7 +48,9 @@ def test_without_a_gpu_an_engine_is_built_but_never_called_checked(tmp_path):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_broken_graph_fails_its_own_probe(tmp_path, fault):
-    (tmp_path / "m.onnx").write_bytes(broken(exported(trained=True).read_bytes(), fault))
+    content = broken(exported(trained=True).read_bytes(), fault)
+    # Without a checksum, as in format 1.
+    (tmp_path / "m.onnx").write_bytes(re.sub(rb'"sha256:\w+"', b"null".ljust(73), content))
     with pytest.raises(WheatedgeError, match="on the probe image"):
         build_engine(tmp_path / "m.onnx", tmp_path / "m.engine")
     assert not (tmp_path / "m.engine").exists()

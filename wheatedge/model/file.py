@@ -15,7 +15,7 @@ from wheatedge.files import replacing
 from wheatedge.model.architecture import PRESETS, check_size
 from wheatedge.model.build import Network, build
 from wheatedge.model.network import WHDETR
-from wheatedge.model_info import METADATA_KEY, ModelInfo
+from wheatedge.model_info import METADATA_KEY, ModelInfo, check_seal, sealed
 
 
 def save_model(model: Network, info: ModelInfo, path: Path) -> None:
@@ -23,7 +23,9 @@ def save_model(model: Network, info: ModelInfo, path: Path) -> None:
     weights = {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
     with replacing(path) as temporary:
         # Not save_file, which leaves a file that only its owner can read.
-        temporary.write_bytes(safetensors.torch.save(weights, {METADATA_KEY: info.to_json()}))
+        temporary.write_bytes(
+            sealed(safetensors.torch.save(weights, {METADATA_KEY: info.to_json()}))
+        )
 
 
 def load_model(name: str | Path) -> tuple[WHDETR, ModelInfo]:
@@ -42,7 +44,10 @@ def read_info(name: str | Path) -> ModelInfo:
     if not path.is_file():
         raise WheatedgeError(f"There is no model file at {path}.")
     with _explaining_damage(path), safetensors.safe_open(path, "pt") as file:
-        return ModelInfo.from_json((file.metadata() or {}).get(METADATA_KEY), path)
+        description = (file.metadata() or {}).get(METADATA_KEY, "")
+    info = ModelInfo.from_json(description, path)
+    check_seal(path, description)
+    return info
 
 
 def load_network(name: str | Path) -> tuple[Network, ModelInfo]:
