@@ -47,7 +47,7 @@ class TiffFile(tiff.TiffImageFile):
         if page.bands == 1 and page.photometric == _GREY and len(alike) > len(self._masks):
             raise NoPhoto("is a stack of grey bands or frames: save one as an RGB photo")
         _check_numbers(page)
-        self._colours, self._alpha = _roles_of_bands(page)
+        self.colours, self.alpha = _roles_of_bands(page)
         self.tag_v2, self._size, self._mode = page.tags, (page.width, page.height), "RGB"
 
     def bands(self, file: BinaryIO, path: Path) -> Bands:
@@ -59,17 +59,17 @@ class TiffFile(tiff.TiffImageFile):
             whole = tiff.TiffImageFile(file).convert("RGB")
             return Bands(np.array(whole), upright=True)
         values, stored = page.read(file)
-        colours = values if self._colours == list(range(page.bands)) else values[..., self._colours]
+        colours = values if self.colours == list(range(page.bands)) else values[..., self.colours]
         valid = [stored, *(mask.read(file)[0][..., 0] > 0 for mask in self._masks)]
         valid.append(_outside_mask(path, values.shape[:2]))
         if (empty := _no_data(page, path)) is not None:
             valid.append((colours != empty).any(axis=2))
         opacity = None
-        if self._alpha is not None:
-            valid.append(values[..., self._alpha] > 0)
+        if self.alpha is not None:
+            valid.append(values[..., self.alpha] > 0)
             if _PREMULTIPLIED in page.tags.get(tiff.EXTRASAMPLES, ()):
-                opacity = values[..., self._alpha, None]
-        elif page.bands > len(self._colours) and np.isin(values[..., -1], (0, 255)).all():
+                opacity = values[..., self.alpha, None]
+        elif page.bands > len(self.colours) and np.isin(values[..., -1], (0, 255)).all():
             valid.append(values[..., -1] > 0 if values[..., -1].any() else None)  # An unnamed mask.
         if opacity is not None:
             scale = np.float32(2**page.bits - 1) / np.maximum(opacity, 1)
