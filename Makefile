@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 TREE := build/import-tree
 
-EXTRAS := train,baselines,peers,dev
+EXTRAS := train,geo,baselines,peers,dev
 ifeq ($(shell uname -sm),Linux x86_64)
 EXTRAS := $(EXTRAS),dali,tensorrt-rtx
 # `tensorrt` is of no use without a driver, and pycuda is compiled against the CUDA toolkit.

@@ -1,0 +1,86 @@
+"""The rows of `plots.csv` and `means.csv`."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wheatedge.data.folders import fold
+from wheatedge.tables import Row
+
+
+class Sample(NamedTuple):
+    """A photo or a video of a plot, or a piece of a mosaic."""
+
+    count: int | None  # type: ignore[assignment]
+    area_m2: float | None
+    checks: Sequence[str] = ()
+    """Why its count is in doubt, or why it has none. Details in brackets are left out."""
+
+
+def plot_row(
+    plot: str, facts: dict[str, str], samples: Sequence[Sample], checks: list[str], is_mosaic: bool
+) -> Row:
+    """The pieces of a mosaic are the whole plot and no sample of it, so they give no error."""
+    counted = [sample for sample in samples if sample.count is not None]
+    heads = np.array([sample.count for sample in counted], float)
+    areas = np.array([sample.area_m2 for sample in counted], float)
+    area = float(areas.sum())
+    has_area, noun = area > 0, "pieces" if is_mosaic else "photos"
+    faults = Counter(check.partition(" (")[0] for sample in samples for check in sample.checks)
+    if not has_area and np.isfinite(areas).any():
+        faults["no known area"] += int(np.isnan(areas).sum())
+    checks = checks + [
+        fault if len(samples) == 1 else f"{fault} ({number} of {len(samples)} {noun})"
+        for fault, number in faults.items()
+        if number
+    ]
+    return {
+        "plot": plot,
+        **{name: cell or None for name, cell in facts.items()},
+        "photos": min(len(counted), 1) if is_mosaic else len(counted),
+        "count": int(heads.sum()) if counted else None,
+        "area_m2": float(f"{area:.6g}") if has_area else None,
+        "heads_per_m2": round(float(heads.sum()) / area, 2) if has_area else None,
+        "heads_per_m2_se": _standard_error(heads, areas) if has_area and not is_mosaic else None,
+        "check": "; ".join(checks) or None,
+    }
+
+
+def measure(rows: Sequence[Row]) -> tuple[str, list[float | None]]:
+    """What plots are compared by, and each one's value: density, if any plot has one."""
+    if any(row["heads_per_m2"] is not None for row in rows):
+        return "heads_per_m2", [row["heads_per_m2"] for row in rows]
+    return "heads_per_photo", [
+        row["count"] / row["photos"] if row["photos"] else None for row in rows
+    ]
+
+
+def mean_rows(rows: Sequence[Row], by: Sequence[str]) -> list[Row]:
+    """Each plot weighs the same. Cells that differ only in case or spaces are one group."""
+    name, values = measure(rows)
+    first: dict[tuple[str, ...], Row] = {}
+    groups: dict[tuple[str, ...], list[float]] = defaultdict(list)
+    for row, value in zip(rows, values, strict=True):
+        key = tuple(" ".join(fold(row[column] or "").split()) for column in by)
+        first.setdefault(key, {column: row[column] for column in by})
+        groups[key] += [] if value is None else [value]
+    return [
+        {
+            **first[key],
+            "n": len(group),
+            name: round(sum(group) / len(group), 2) if group else None,
+            f"{name}_se": _standard_error(np.array(group), np.ones(len(group))),
+        }
+        for key, group in groups.items()
+    ]
+
+
+def _standard_error(totals: np.ndarray, sizes: np.ndarray) -> float | None:
+    """Of the ratio of their sums. With equal sizes, that is the standard error of a mean."""
+    if len(totals) < 2:
+        return None
+    residuals = totals - sizes * totals.sum() / sizes.sum()
+    return round(float(residuals.std(ddof=1) / math.sqrt(len(totals)) / sizes.mean()), 2)
