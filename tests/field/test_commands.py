@@ -1,6 +1,9 @@
 """`count` and `eval` from the command line, with the blob finder in place of a model file."""
 
+import hashlib
 import json
+import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -33,18 +36,46 @@ def test_the_exit_status_shows_a_failed_photo(run, save_photo, tmp_path):
         0,
         "Running on the CPU, with a threshold of 0.5.\n15 heads in 1 photo: see one/report.html\n",
     )
+    status, out = run("count photos --model blobs.onnx --out one")
+    assert ("already exists" in status, out) == (True, "")
     (tmp_path / "photos/b.png").touch()
     status, _ = run("count photos --model blobs.onnx --out two --threshold 0.95")
     assert "1 of 2 photos could not be counted" in status
     assert (tmp_path / "two/counts.csv").read_text().splitlines()[1].startswith("a.png,0,")
 
 
+def test_a_withheld_count_is_finished_and_the_folder_says_how_it_was_made(run, save_photo):
+    save_photo("a.png"), save_photo("copy.jpg")
+    Image.new("RGB", (256, 256)).save("photos/cap.png")
+    status, out = run("count photos --model blobs.onnx --out one --mm-per-pixel 1 --labels yolo")
+    assert status == 0
+    assert out.splitlines()[-2:] == [
+        "No count for 1 of 3 photos: dark (1).",
+        "Check 1 of 3 photos: a duplicate (1).",
+    ]
+    table = pd.read_csv("one/counts.csv", index_col="image")
+    assert table.loc["cap.png"].dropna().to_dict() == {"error": "dark"}
+    assert table["check"].dropna().to_dict() == {"copy.jpg": "a duplicate (of a.png)"}
+    assert {path.stem for path in Path("one/labels-yolo/images").iterdir()} == {"a", "copy"}
+    assert not Path("one/unfinished.sqlite").exists()
+    report = Path("one/report.html").read_text()
+    assert re.findall('"name">(.*?)</span><em>(.*?)<', report) == [
+        ("cap.png", "dark"),
+        ("copy.jpg", "a duplicate (of a.png)"),
+        ("a.png", ""),
+    ]
+    record = json.loads(Path("one/run.json").read_text())
+    assert (record["model"], record["wheatedge"]) == ("blobs.onnx", wheatedge.__version__)
+    assert record["model_sha256"] == hashlib.sha256(b"").hexdigest()
+    assert record["options"].items() >= {"threshold": 0.5, "mm_per_pixel": 1}.items()
+
+
 def test_python_gets_the_table_that_the_command_writes(run, save_photo, tmp_path):
     save_photo("a.png")
     (tmp_path / "photos/b.png").touch()
-    run("count photos --model blobs.onnx --out one --plot-area 0.5")
+    run("count photos --model blobs.onnx --out one --photo-area 0.5")
     before = set(tmp_path.iterdir())
-    table = pd.DataFrame(wheatedge.count("photos", model="blobs.onnx", plot_area=0.5))
+    table = pd.DataFrame(wheatedge.count("photos", model="blobs.onnx", photo_area=0.5))
     assert set(tmp_path.iterdir()) == before
     written = pd.read_csv("one/counts.csv")
     assert list(table) == list(written)

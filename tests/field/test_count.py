@@ -1,4 +1,5 @@
 import os
+import weakref
 from contextlib import closing
 
 import numpy as np
@@ -8,8 +9,9 @@ from PIL.ExifTags import GPS, IFD, Base
 from PIL.TiffImagePlugin import IFDRational
 
 from tests.field.counting import count, rows
-from tests.inference.blobs import BlobRuntime
+from tests.inference.blobs import SOIL, BlobRuntime
 from wheatedge import Detector, WheatedgeError, load_dataset
+from wheatedge.data.images import read_pixels
 from wheatedge.field.journal import JOURNAL_NAME, Journal
 from wheatedge.field.photos import find_photos
 
@@ -95,7 +97,7 @@ def test_a_name_that_is_not_utf8_is_spelt_out(tmp_path, save_photo):
 
 @pytest.mark.parametrize(
     ("options", "density"),
-    [({}, ""), ({"plot_area": 0.25}, "60.0"), ({"mm_per_pixel": 1}, "385.49")],
+    [({}, ""), ({"photo_area": 0.25}, "60.0"), ({"mm_per_pixel": 1}, "385.49")],
 )
 def test_density_comes_only_from_the_users_figures(tmp_path, save_photo, options, density):
     save_photo("a.png")  # 15 blobs on 256 x 152 pixels.
@@ -143,7 +145,13 @@ def test_an_interrupted_run_resumes_and_recounts_only_what_changed(tmp_path, sav
     resumed = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
     count(tmp_path, overwrite=True)
     assert resumed == {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    assert set(resumed) == {"counts.csv", "detections.csv", "report.html", ".wheatedge-written"}
+    assert set(resumed) == {
+        "counts.csv",
+        "detections.csv",
+        "report.html",
+        "run.json",
+        ".wheatedge-written",
+    }
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, save_photo):
@@ -233,10 +241,65 @@ def test_after_failures_only_those_photos_are_counted_again(tmp_path, save_photo
     (tmp_path / "photos/b.png").touch()
     count(tmp_path)
     save_photo("b.png")
-    with pytest.raises(WheatedgeError, match="--overwrite"):
-        count(tmp_path)
-    summary = count(tmp_path, overwrite=True)
+    with pytest.raises(WheatedgeError, match="--overwrite"):  # It would lose a's count.
+        count(tmp_path, tmp_path / "photos/b.png")
+    summary = count(tmp_path)
     assert (summary.resumed, summary.counts) == (1, {"a.png": 15, "b.png": 15})
+
+
+def test_another_photo_of_the_same_name_size_and_time_is_counted_for_itself(tmp_path, save_photo):
+    for folder, covered in (("north", 0), ("south", 48)):
+        for name in ("a.bmp", "b.bmp"):
+            save_photo(f"{folder}/{name}")
+            with Image.open(path := tmp_path / "photos" / folder / name) as image:
+                image.paste(SOIL, (0, 0, 256, covered))
+                image.save(path)
+            os.utime(path, (0, 0))
+    with pytest.raises(KeyboardInterrupt):
+        count(tmp_path, tmp_path / "photos/north", stop_at=1)
+    assert count(tmp_path, tmp_path / "photos/south").counts == {"a.bmp": 10, "b.bmp": 10}
+
+
+def test_no_photos_fault_ends_the_run(tmp_path, save_photo, monkeypatch):
+    def read(path):
+        return np.empty(2**60, np.uint8) if path.name == "huge.png" else read_pixels(path)
+
+    monkeypatch.setattr("wheatedge.field.one_photo.read_pixels", read)
+    long_name = "麦" * 83 + ".png"
+    save_photo("huge.png"), save_photo(long_name)
+    os.mkfifo(tmp_path / "photos/pipe.jpg")
+    result = count(tmp_path, annotate=True, labels="yolo")
+    assert result.counts == {long_name: 15}
+    assert "MemoryError" in result.failures["huge.png"]
+    assert "pipes and devices: 1" in find_photos([tmp_path / "photos"]).notes[0]
+
+
+@pytest.mark.parametrize(
+    "options", [{"mm_per_pixel": 0.0003}, {"photo_area": 0}, {"photo_area": np.nan}]
+)
+def test_impossible_figures_are_refused(tmp_path, save_photo, options):
+    save_photo("a.png")
+    with pytest.raises(WheatedgeError, match="must be from"):
+        count(tmp_path, **options)
+
+
+def test_more_cores_hold_no_more_photos_than_fit(tmp_path, save_photo, monkeypatch):
+    monkeypatch.setattr("wheatedge.inference.prefetch._MOST_PIXELS", 2 * 256 * 152)
+    alive, most = weakref.WeakValueDictionary(), []
+
+    def read(path):
+        pixels = read_pixels(path)
+        alive[path] = pixels.rgb
+        most.append(len(alive))
+        return pixels
+
+    monkeypatch.setattr("wheatedge.field.one_photo.read_pixels", read)
+    for index in range(24):
+        save_photo(f"{index}.png")
+    runtime = BlobRuntime()
+    runtime.concurrency = 16
+    assert len(count(tmp_path, detector=Detector(runtime)).counts) == 24
+    assert max(most) <= 2
 
 
 def test_overwriting_keeps_corrected_labels_and_drops_old_pictures(tmp_path, save_photo):

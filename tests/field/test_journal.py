@@ -34,10 +34,10 @@ def store_settings(folder, text):
 
 
 def test_the_message_names_each_option_that_differs(tmp_path, photos):
-    begun = {"detector": Detector(BlobRuntime(), threshold=0), "annotate": True, "plot_area": 2}
+    begun = {"detector": Detector(BlobRuntime(), threshold=0), "annotate": True, "photo_area": 2}
     begin(tmp_path, **begun)
     with pytest.raises(WheatedgeError, match="with --threshold 0 and --annotate and no --labels"):
-        count(tmp_path, plot_area=2.0, labels="coco")
+        count(tmp_path, photo_area=2.0, labels="coco")
     assert count(tmp_path, **begun).resumed == 2
 
 
@@ -52,10 +52,10 @@ def test_a_new_option_does_not_orphan_a_journal(tmp_path, photos):
 
 def test_each_overwritten_journal_can_still_be_finished(tmp_path, photos, caplog):
     for area in (1, 2):
-        begin(tmp_path, plot_area=area, overwrite=True)
+        begin(tmp_path, photo_area=area, overwrite=True)
     assert count(tmp_path, overwrite=True).resumed == 0
     for area in (1, 2):
-        kept, options = tmp_path / f"out/unfinished-old-{area}", CountOptions(plot_area=area)
+        kept, options = tmp_path / f"out/unfinished-old-{area}", CountOptions(photo_area=area)
         assert f"kept in {kept}." in caplog.text
         assert count_photos(photos, Detector(BlobRuntime()), kept, options).resumed == 2
 

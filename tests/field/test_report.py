@@ -62,7 +62,7 @@ def test_the_report_works_in_a_browser_and_keeps_names_as_text(tmp_path, save_ph
     seen = json.loads(unescape(re.search("<body>(.*)</body>", dom, re.DOTALL)[1]))
     assert seen == {
         "title": "Head counts",
-        "byName": [MARKUP_NAME, "bad.png", "plot 1.png", "plot 2.png"],
+        "byName": ["bad.png", MARKUP_NAME, "plot 1.png", "plot 2.png"],
         "widths": [128] * 3,
         "bars": [int(heads in (5, 10, 20)) for heads in range(5, 21)],
         "byCount": ["plot 2.png", MARKUP_NAME, "plot 1.png", "bad.png"],

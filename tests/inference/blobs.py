@@ -14,7 +14,10 @@ class BlobRuntime:
     """Has a fixed number of queries, and is less sure of a blob the stranger its size."""
 
     def __init__(self, queries=100, input_size=128, trained=True, batch_size=1):
-        self.info = ModelInfo({}, input_size, ("blob",), (256, 256), 0.5, 12.0, 0.5, trained)
+        usual = {"threshold": 0.5, "most_doubt": 0.3}
+        self.info = ModelInfo(
+            {}, input_size, ("blob",), (256, 256), 0.5, 12.0, 0.5, trained, usual=usual
+        )
         self.queries, self.concurrency, self.inputs = queries, 1, []
         self.device, self.batch_size, self.batches = "cpu", batch_size, []
 

@@ -24,7 +24,8 @@ def stored(tmp_path_factory):
 @pytest.fixture(scope="session")
 def commands(stored):
     """The command that began each unfinished folder."""
-    return json.loads((stored / "commands.json").read_text())
+    text = (stored / "commands.json").read_text()
+    return json.loads(text.replace("--plot-area", "--photo-area"))  # The changelog's upgrade step.
 
 
 @pytest.fixture

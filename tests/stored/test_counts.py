@@ -27,10 +27,11 @@ def test_a_count_resumes_without_reading_its_counted_photos(commands, run):
     assert table("count/counts.csv") == table("count-finished/counts.csv")
     assert files("count/annotated").items() >= pictures.items()
     assert not Path("count/unfinished.sqlite").exists()
+    assert "counted by wheatedge 0.1.0, which made no checks (2)" in out
 
 
 @pytest.mark.parametrize(
-    ("begun", "now"), [("--plot-area 0.25", "--plot-area 1"), ("--labels yolo", "")]
+    ("begun", "now"), [("--photo-area 0.25", "--photo-area 1"), ("--labels yolo", "")]
 )
 def test_another_option_is_named(commands, run, begun, now):
     assert f"repeat the command with {begun}." in run(commands["count"].replace(begun, now))[0]

@@ -22,8 +22,8 @@ def count(
         float | None,
         typer.Option(help="A pixel's size at the heads' height: gives density, hints at scale."),
     ] = None,
-    plot_area: Annotated[
-        float | None, typer.Option(help="The square metres in each photo: gives density.")
+    photo_area: Annotated[
+        float | None, typer.Option(help="The square metres that one photo shows: gives density.")
     ] = None,
     scale: Scale = None,
     device: Device = "auto",
@@ -46,7 +46,7 @@ def count(
             model,
             threshold=threshold,
             mm_per_pixel=mm_per_pixel,
-            plot_area=plot_area,
+            photo_area=photo_area,
             scale=scale,
             device=device,
             annotate=annotate,
@@ -61,10 +61,12 @@ def count(
     typer.echo(
         f"{heads:,} heads in {counted:,} photo{'s' * (counted != 1)}: see {out / 'report.html'}"
     )
+    for sentence in result.doubts():
+        typer.echo(sentence)
     if result.failures:
         typer.echo("\n".join([*result.failures.values()][:_FAILURES_SHOWN]), err=True)
         raise WheatedgeError(
             f"{len(result.failures):,} of {len(result):,} photos could not "
             f"be counted; {out / 'counts.csv'} gives each reason, and repeating the "
-            "command with --overwrite counts only those again."
+            "command counts only those again."
         )

@@ -55,7 +55,9 @@ def photos_under(paths: Iterable[Path], besides: Iterable[Path] = ()) -> Photos:
             raise WheatedgeError(f"There is no photo or folder at {root}.")
         for file in walk(root, left_out) if root.is_dir() else [root]:
             suffix = file.suffix.lower()
-            if file == root or suffix in IMAGE_SUFFIXES:
+            if file.exists() and not file.is_file():  # Reading one may never end.
+                left_out["pipes and devices"].append(file)
+            elif file == root or suffix in IMAGE_SUFFIXES:
                 files.add(file)
             elif suffix in RAW_SUFFIXES:
                 left_out["raw files, which must be developed to JPEG or TIFF first"].append(file)

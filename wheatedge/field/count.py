@@ -1,10 +1,11 @@
 """A whole counting run: from paths to a folder of results, resumed if it was interrupted."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,38 +15,24 @@ from wheatedge.data.folders import GENERATED_MARK
 from wheatedge.errors import WheatedgeError
 from wheatedge.field.journal import JOURNAL_NAME, Journal
 from wheatedge.field.labels import write_labels
+from wheatedge.field.oddities import find_oddities
 from wheatedge.field.one_photo import count_photo
 from wheatedge.field.options import CountOptions
 from wheatedge.field.outputs import PICTURES, Outputs
 from wheatedge.field.photos import Photo, find_photos
 from wheatedge.field.pictures import thumbnail_side
 from wheatedge.field.report import write_report
-from wheatedge.field.result import Counted, Failed, Result
-from wheatedge.field.settings import settings_of
+from wheatedge.field.result import Counted, Counts, Failed, Result
+from wheatedge.field.settings import record_of, settings_of
 from wheatedge.field.tables import count_row, write_counts, write_detections
-from wheatedge.files import refuse_existing
+from wheatedge.files import refuse_existing, write_text
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import Progress, prefetch
-from wheatedge.tables import Row, Table
 
-
-@dataclass(frozen=True)
-class Counts(Table):
-    """The rows of `counts.csv`, one for each photo, with None in the empty cells."""
-
-    rows: list[Row] = field(repr=False)
-    device: str
-    resumed: int
-    """How many of the counts an interrupted run had already made."""
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return {row["image"]: row["count"] for row in self.rows if row["count"] is not None}
-
-    @property
-    def failures(self) -> dict[str, str]:
-        """The reason for each photo that has no count."""
-        return {row["image"]: row["error"] for row in self.rows if row["count"] is None}
+_NO_USUAL = (
+    "This model's file does not say what is usual for it, so photos that are unlike its training "
+    "photos will not be marked."
+)
 
 
 def count(
@@ -55,7 +42,7 @@ def count(
     *,
     threshold: float | None = None,
     mm_per_pixel: float | None = None,
-    plot_area: float | None = None,
+    photo_area: float | None = None,
     scale: float | None = None,
     device: str = "auto",
     annotate: bool = False,
@@ -69,7 +56,7 @@ def count(
     `photos` are files and folders. Without `out`, no file is kept. A photo that cannot be counted
     raises nothing: its row gives the reason in `error`. `say` is given the command's notes.
     """
-    options = CountOptions(mm_per_pixel, plot_area, annotate, labels)
+    options = CountOptions(mm_per_pixel, photo_area, annotate, labels)
     if out is None and (annotate or labels):
         raise WheatedgeError("Pictures and labels need a folder: name one with out=.")
     listed, notes = find_photos([photos] if isinstance(photos, str | os.PathLike) else [*photos])
@@ -77,9 +64,9 @@ def count(
         Detector(model, threshold, scale, len(listed), device) as detector,
         TemporaryDirectory() if out is None else nullcontext(os.fspath(out)) as folder,
     ):
-        for note in (*notes, detector.describe()):
+        for note in notes:
             say(note)
-        return count_photos(listed, detector, folder, options, overwrite, progress)
+        return count_photos(listed, detector, folder, options, overwrite, progress, say)
 
 
 def count_photos(
@@ -89,6 +76,7 @@ def count_photos(
     options: CountOptions | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
+    say: Callable[[str], object] = lambda _: None,
 ) -> Counts:
     """Count the photos that `find_photos` listed, and write the results in `out`."""
     if not detector.info.trained:
@@ -104,12 +92,17 @@ def count_photos(
     out.mkdir(parents=True, exist_ok=True)
     try:
         with closing(Journal(journal_path, settings_of(detector, options), overwrite)) as journal:
+            waiting = [photo for photo in photos if not journal.holds(photo)]
+            resumed, failures = len(photos) - len(waiting), {}
+            if resumed < len(journal):  # This is no retry: the results there are of other photos.
+                _refuse_results(out, overwrite)
+            say(detector.describe())
+            if detector.info.usual is None:
+                say(_NO_USUAL)
             outputs = Outputs(out, photos)
             if options.annotate:
                 (out / PICTURES).mkdir(exist_ok=True)
                 (out / PICTURES / GENERATED_MARK).touch()
-            waiting = [photo for photo in photos if not journal.holds(photo)]
-            resumed, failures = len(photos) - len(waiting), {}
             progress(resumed, len(photos))
             work = partial(count_photo, detector, options, thumbnail_side(len(photos)), outputs)
             with closing(prefetch(work, waiting, detector.threads)) as results:
@@ -119,7 +112,8 @@ def count_photos(
                     else:
                         journal.add(result)
                     progress(done, len(photos))
-            rows = _write_results(out, outputs, photos, journal, failures, detector, options)
+            read = _reader(photos, journal, failures)
+            counts = _write_results(out, outputs, photos, read, detector, options)
             if overwrite:
                 outputs.remove_pictures_except(
                     [photo for photo in photos if options.annotate and photo.name not in failures]
@@ -133,14 +127,18 @@ def count_photos(
     # A drive that dropped out fails every later photo, and the earlier counts are still good.
     if not failures:
         journal_path.unlink()
-    return Counts(rows, detector.device, resumed)
+    return replace(counts, resumed=resumed)
+
+
+def _refuse_results(out: Path, may_replace: bool) -> None:
+    for name in ("counts.csv", "detections.csv", "report.html"):
+        refuse_existing(out / name, may_replace)
 
 
 def _protect(
     out: Path, options: CountOptions, photos: list[Photo], overwrite: bool, is_resumed: bool
 ) -> None:
-    for name in ("counts.csv", "detections.csv", "report.html"):
-        refuse_existing(out / name, overwrite)
+    _refuse_results(out, overwrite or is_resumed)
     for name in [PICTURES] * options.annotate + [f"labels-{options.labels}"] * bool(options.labels):
         folder = (out / name).resolve()
         if not (folder.exists() and any(folder.iterdir())):
@@ -152,32 +150,49 @@ def _protect(
         refuse_existing(folder, overwrite or is_resumed)
 
 
+def _reader(
+    photos: list[Photo], journal: Journal, failures: dict[str, str]
+) -> Callable[[Photo], Result]:
+    """Reads a photo's final result, with the doubts that the whole run raises."""
+    finished = (journal.read(photo) for photo in photos if photo.name not in failures)
+    oddities = find_oddities(counted for counted in finished if not counted.withheld)
+
+    def read(photo: Photo) -> Result:
+        if photo.name in failures:
+            return Failed(photo, failures[photo.name])
+        counted = journal.read(photo)
+        return replace(counted, checks=(*counted.checks, *oddities.get(photo.name, ())))
+
+    return read
+
+
 def _write_results(
     out: Path,
     outputs: Outputs,
     photos: list[Photo],
-    journal: Journal,
-    failures: dict[str, str],
+    read: Callable[[Photo], Result],
     detector: Detector,
     options: CountOptions,
-) -> list[Row]:
-    def results() -> Iterator[Result]:
-        for photo in photos:
-            reason = failures.get(photo.name)
-            yield journal.read(photo) if reason is None else Failed(photo, reason)
-
+) -> Counts:
     def counted() -> Iterator[Counted]:
-        return (result for result in results() if isinstance(result, Counted))
+        return (r for r in map(read, photos) if isinstance(r, Counted) and not r.withheld)
 
-    class_names = detector.info.class_names
-    rows = [count_row(result, class_names) for result in results()]
-    counts = [row["count"] for row in rows if row["count"] is not None]
+    class_names, record = detector.info.class_names, record_of(detector, options)
+    counts = Counts([], detector.device, resumed=0, failures={}, checks={})
+    for result in map(read, photos):
+        counts.rows.append(count_row(result, class_names))
+        if isinstance(result, Failed):
+            counts.failures[result.photo.name] = result.reason
+        elif result.checks:
+            counts.checks[result.photo.name] = result.checks
     with outputs.claiming("counts.csv") as path:
-        write_counts(path, rows)
+        write_counts(path, counts.rows)
     with outputs.claiming("detections.csv") as path:
         write_detections(path, counted(), class_names)
+    with outputs.claiming("run.json") as path:
+        write_text(path, json.dumps(record, indent=2, default=float) + "\n")
     with outputs.claiming("report.html") as path:
-        write_report(path, results(), counts, len(failures), detector.threshold)
+        write_report(path, photos, read, counts, record)
     if options.labels:
         write_labels(out / f"labels-{options.labels}", options.labels, counted, class_names)
-    return rows
+    return counts

@@ -4,6 +4,7 @@ import json
 import logging
 import sqlite3
 from contextlib import closing
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,8 @@ from wheatedge.files import unused_old_name
 
 JOURNAL_NAME = "unfinished.sqlite"
 _ROW = np.dtype([("box", "<f4", 4), ("score", "<f4"), ("label", "<i8")])
+_FIRST_FACTS = ("width", "height", "scale", "heads_per_m2", "capture")
+"""Release 0.1.0 stored these as a list."""
 # The exclusive lock keeps a second run out, and lets the write-ahead log work on network drives.
 _SET_UP = """
     PRAGMA locking_mode = EXCLUSIVE;
@@ -45,7 +48,7 @@ class Journal:
 
     def _adopt(self, settings: Settings, overwrite: bool) -> None:
         self._database.executescript(_SET_UP)
-        (counted,) = self._database.execute("SELECT COUNT(*) FROM photos").fetchone()
+        counted = len(self)
         changes = how_to_match(self._begun_with(), settings) if counted else ""
         if changes:
             held = (
@@ -83,22 +86,26 @@ class Journal:
             self._database.backup(copy)
         return folder
 
+    def __len__(self) -> int:
+        return self._database.execute("SELECT COUNT(*) FROM photos").fetchone()[0]
+
     def holds(self, photo: Photo) -> bool:
         query = "SELECT version FROM photos WHERE name = ?"
         row = self._database.execute(query, (photo.name,)).fetchone()
-        return row is not None and photo.path.exists() and row[0] == version_of(photo)
+        if row is None:
+            return False
+        try:
+            status = photo.path.stat()
+            in_first_release = f"{status.st_size} {status.st_mtime_ns} {photo.stem}"
+            return row[0] == in_first_release or row[0] == version_of(photo)
+        except OSError:  # Counting it will name the fault.
+            return False
 
     def add(self, counted: Counted) -> None:
         found = counted.detections
         rows = np.empty(len(found), _ROW)
         rows["box"], rows["score"], rows["label"] = found.boxes_xyxy, found.scores, found.labels
-        facts = [
-            counted.width,
-            counted.height,
-            counted.scale,
-            counted.heads_per_m2,
-            counted.capture,
-        ]
+        facts = {f.name: getattr(counted, f.name) for f in fields(counted) if f.kw_only}
         row = (
             counted.photo.name,
             counted.version,
@@ -112,13 +119,15 @@ class Journal:
     def read(self, photo: Photo) -> Counted:
         query = "SELECT version, facts, detections, thumbnail FROM photos WHERE name = ?"
         row = self._database.execute(query, (photo.name,)).fetchone()
-        version, facts, packed, thumbnail = row
-        width, height, scale, density, capture = json.loads(facts)
+        version, text, packed, thumbnail = row
+        facts = json.loads(text)
+        if isinstance(facts, list):
+            facts = dict(zip(_FIRST_FACTS, facts, strict=True))
+            facts["checks"] = ["counted by wheatedge 0.1.0, which made no checks"]
+        facts |= {"capture": Capture(*facts["capture"]), "checks": tuple(facts["checks"])}
         rows = np.frombuffer(packed, _ROW)
         found = Detections(rows["box"], rows["score"], rows["label"])
-        return Counted(
-            photo, version, found, width, height, scale, density, Capture(*capture), thumbnail
-        )
+        return Counted(photo, version, found, thumbnail, **facts)
 
     def close(self) -> None:
         self._database.close()

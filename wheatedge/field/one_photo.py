@@ -5,38 +5,60 @@ import math
 from wheatedge.data.images import read_pixels
 from wheatedge.errors import WheatedgeError
 from wheatedge.field.capture import read_capture
+from wheatedge.field.oddities import fingerprint
 from wheatedge.field.options import CountOptions
 from wheatedge.field.outputs import Outputs
 from wheatedge.field.photos import Photo, printable, version_of
 from wheatedge.field.pictures import LONGEST_JPEG_SIDE, annotated_jpeg
 from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.inference.detector import Detector
+from wheatedge.inference.prefetch import room_for
 from wheatedge.inference.source import ArraySource
+from wheatedge.inference.trust import check_size
 
 
 def count_photo(
     detector: Detector, options: CountOptions, thumbnail_side: int, outputs: Outputs, photo: Photo
 ) -> Result:
     try:
-        # Noted first, so that a file replaced while it is being read is counted again on resuming.
-        version = version_of(photo)
-        pixels = read_pixels(photo.path)
+        with room_for(photo.path):
+            return _count(detector, options, thumbnail_side, outputs, photo)
     except (WheatedgeError, OSError) as error:
-        return Failed(photo, printable(str(error).replace(str(photo.path), photo.name)))
+        reason = str(error)
+    except Exception as error:  # Such as a lack of memory, which each library reports its own way.
+        reason = f"{photo.name} could not be counted: {type(error).__name__} {error}"
+    return Failed(photo, printable(reason.replace(str(photo.path), photo.name).strip()))
+
+
+def _count(
+    detector: Detector, options: CountOptions, thumbnail_side: int, outputs: Outputs, photo: Photo
+) -> Counted:
+    # Noted first, so that a file replaced while it is being read is counted again on resuming.
+    version = version_of(photo)
+    pixels = read_pixels(photo.path)
     source = ArraySource(*pixels)
-    found, scale = detector.find(source, detector.threshold, options.expected_scale(detector.info))
+    judged = detector.judge(source, options.mm_per_pixel)
+    found, checks = judged.detections, judged.checks
     if options.annotate:
         outputs.write_picture(photo, annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
     ground = source.width * source.height if pixels.valid is None else int(pixels.valid.sum())
-    side_seen = math.ceil(scale * max(source.width, source.height))
+    if options.photo_area and ground:
+        mm_per_pixel = 1000 * math.sqrt(options.photo_area / ground)
+        checks += tuple(check_size(found, mm_per_pixel, "the photo's area"))
+    area = options.area_m2(ground)
+    side_seen = math.ceil(judged.scale * max(source.width, source.height))
     return Counted(
         photo,
         version,
         found,
-        source.width,
-        source.height,
-        scale,
-        options.heads_per_m2(len(found), ground),
-        read_capture(photo.path),
         annotated_jpeg(source, found, min(thumbnail_side, side_seen), quality=70),
+        width=source.width,
+        height=source.height,
+        scale=judged.scale,
+        heads_per_m2=round(len(found) / area, 2) if area and not judged.withheld else None,
+        capture=read_capture(photo.path),
+        area_m2=area,
+        withheld=judged.withheld,
+        checks=checks,
+        fingerprint=fingerprint(source),
     )

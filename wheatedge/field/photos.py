@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from wheatedge.data.folders import fold, photos_under
 from wheatedge.errors import WheatedgeError
+from wheatedge.files import checksum
 
-_LONGEST_STEM = 80
+_LONGEST_STEM, _MOST_STEM_BYTES = 80, 200
+"""A file's name holds 255 bytes, and a temporary one adds to the stem."""
 
 
 class Photo(NamedTuple):
@@ -46,9 +48,8 @@ def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
 
 
 def version_of(photo: Photo) -> str:
-    """Changes when the file does, or when its pictures would get another name."""
-    status = photo.path.stat()
-    return f"{status.st_size} {status.st_mtime_ns} {photo.stem}"
+    """Changes when the file's content does, or when its pictures would get another name."""
+    return f"sha256:{checksum(photo.path)} {photo.stem}"
 
 
 def printable(text: str) -> str:
@@ -57,7 +58,8 @@ def printable(text: str) -> str:
 
 
 def _unused_stem(name: str, taken: set[str]) -> str:
-    flat = Path(name.replace("/", "_").replace("\\", "_")).stem[-_LONGEST_STEM:].lstrip(".")
+    flat = Path(name.replace("/", "_").replace("\\", "_")).stem[-_LONGEST_STEM:]
+    flat = flat.encode()[-_MOST_STEM_BYTES:].decode(errors="ignore").lstrip(".")
     stem, number = flat, 1
     while not stem or fold(stem) in taken:
         number += 1

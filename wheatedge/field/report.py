@@ -2,37 +2,55 @@
 
 import base64
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 from importlib.resources import files
 from pathlib import Path
 from string import Template
+from typing import Any
 
 import numpy as np
 
-from wheatedge.field.result import Failed, Result
+from wheatedge.field.photos import Photo, printable
+from wheatedge.field.result import Counts, Failed, Result
 from wheatedge.files import replacing
 
 _MOST_BARS = 16
 
 
 def write_report(
-    path: Path, results: Iterable[Result], counts: Sequence[int], failed: int, threshold: float
+    path: Path,
+    photos: Sequence[Photo],
+    read: Callable[[Photo], Result],
+    counts: Counts,
+    record: dict[str, Any],
 ) -> None:
-    """`counts` are those of the photos that did not fail; `results` are read one at a time."""
+    """Results are read one at a time. `record` is what `run.json` holds."""
     page = files("wheatedge.field").joinpath("report.html").read_text(encoding="utf-8")
     head, tail = page.split("$cards")
+    heads = counts.counts
+    doubts_first = sorted(photos, key=lambda p: (p.name in heads, p.name not in counts.checks))
+    parts = {
+        "figures": _figures(counts),
+        "doubts": "".join(f"<li>{escape(sentence)}</li>" for sentence in counts.doubts()),
+        "bars": _histogram([*heads.values()]),
+        "model": escape(printable(Path(record["model"] or "unnamed").name)),
+        "version": record["wheatedge"],
+        "threshold": f"{record['options']['threshold']:.3g}",
+    }
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        figures, bars = _figures(counts, failed), _histogram(counts)
-        file.write(
-            Template(head).substitute(figures=figures, bars=bars, threshold=f"{threshold:.3g}")
-        )
-        file.writelines(map(_card, results))
+        file.write(Template(head).substitute(parts))
+        file.writelines(_card(read(photo)) for photo in doubts_first)
         file.write(tail)
 
 
-def _figures(counts: Sequence[int], failed: int) -> str:
-    figures = {"photos counted": f"{len(counts):,}", "failed": f"{failed:,}"}
+def _figures(run: Counts) -> str:
+    counts = [*run.counts.values()]
+    figures = {
+        "photos counted": f"{len(counts):,}",
+        "to check": f"{len(run.checks):,}",
+        "no count": f"{len(run) - len(counts):,}",
+    }
     if counts:
         figures |= {
             "heads": f"{sum(counts):,}",
@@ -65,7 +83,9 @@ def _card(result: Result) -> str:
             f'<figure class="failed" data-count="-1"><p>{escape(result.reason)}</p>'
             f"<figcaption><b>no count</b>{name}</figcaption></figure>\n"
         )
-    count = len(result.detections)
+    count = -1 if result.withheld else len(result.detections)
+    kind = "failed" if result.withheld else "doubted" * bool(result.checks)
+    reasons = escape(result.withheld or "; ".join(result.checks))
     facts = [f"{result.width} &times; {result.height}"]
     if result.heads_per_m2 is not None:
         facts.append(f"{result.heads_per_m2:,g} heads/m&sup2;")
@@ -73,7 +93,8 @@ def _card(result: Result) -> str:
         facts.append(escape(result.capture.taken.replace("T", " ")))
     source = "data:image/jpeg;base64," + base64.b64encode(result.thumbnail_jpeg).decode()
     return (
-        f'<figure data-count="{count}"><button aria-label="Enlarge">'
-        f'<img alt="" src="{source}"></button><figcaption><b>{count:,}</b>{name}'
+        f'<figure class="{kind}" data-count="{count}"><button aria-label="Enlarge">'
+        f'<img alt="" src="{source}"></button><figcaption>'
+        f"<b>{'no count' if result.withheld else f'{count:,}'}</b>{name}<em>{reasons}</em>"
         f"<small>{' &middot; '.join(facts)}</small></figcaption></figure>\n"
     )

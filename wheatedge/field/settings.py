@@ -5,6 +5,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from wheatedge import __version__, bundled
 from wheatedge.field.options import CountOptions
 from wheatedge.files import checksum
 from wheatedge.inference.detector import Detector
@@ -21,6 +22,18 @@ def settings_of(detector: Detector, options: CountOptions) -> Settings:
     return _plain(model, detector.threshold, detector.scale, asdict(options))
 
 
+def record_of(detector: Detector, options: CountOptions) -> dict[str, Any]:
+    """`run.json`, which says how a folder's counts were made."""
+    path = detector.path
+    return {
+        "wheatedge": __version__,
+        "model": bundled.NAME if path == bundled.locate(bundled.NAME) else path and str(path),
+        "model_sha256": path and checksum(path),
+        "device": detector.device,
+        "options": {"threshold": detector.threshold, "scale": detector.scale, **asdict(options)},
+    }
+
+
 def parse_settings(text: str) -> Settings:
     if text.startswith("{"):
         return json.loads(text)
@@ -28,6 +41,7 @@ def parse_settings(text: str) -> Settings:
     parts: Any = ast.parse(text, mode="eval").body
     model, _, threshold, scale, options = parts.elts
     given = {option.arg: _literal(option.value) for option in options.keywords}
+    given["photo_area"] = given.pop("plot_area", None)
     return _plain(_literal(model), _literal(threshold), _literal(scale), given)
 
 

@@ -10,7 +10,7 @@ from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.files import replacing
 from wheatedge.tables import Row
 
-_COUNT_COLUMNS = "image count heads_per_m2 scale taken latitude longitude error"
+_COUNT_COLUMNS = "image count heads_per_m2 scale taken latitude longitude error check"
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -20,12 +20,15 @@ def count_row(result: Result, class_names: Sequence[str]) -> Row:
     row = dict.fromkeys(_COUNT_COLUMNS.split() + class_columns) | {"image": result.photo.name}
     if isinstance(result, Failed):
         return row | {"error": result.reason}
+    row |= result.capture._asdict()
+    if result.withheld:
+        return row | {"error": result.withheld}
     by_class = np.bincount(result.detections.labels, minlength=len(class_columns)).tolist()
     return row | {
         "count": len(result.detections),
         "heads_per_m2": result.heads_per_m2,
         "scale": result.scale,
-        **result.capture._asdict(),
+        "check": "; ".join(result.checks) or None,
         **dict(zip(class_columns, by_class, strict=False)),
     }
 

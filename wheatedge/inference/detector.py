@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, overload
@@ -14,9 +15,10 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime import yolo
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.export.runtime.open import open_runtime
-from wheatedge.inference.prefetch import prefetch
+from wheatedge.inference.prefetch import prefetch, room_for
 from wheatedge.inference.scale import choose_view
 from wheatedge.inference.source import ImageSource, centred_on_valid, open_source, read_masked
+from wheatedge.inference.trust import HEAD_MM, judge
 from wheatedge.inference.view import View
 from wheatedge.model_info import ModelInfo
 from wheatedge.pixels import AnyImage
@@ -26,6 +28,23 @@ from wheatedge.system.limits import usable_cores
 LARGEST_SCALE = 8
 _MOST_DECODERS = 4
 """Enough to feed a GPU, and few enough that their photos fit a small board's memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """An image's heads, and whether their number can be trusted."""
+
+    detections: Detections
+    """Empty if the count is withheld."""
+    scale: float
+    withheld: str | None
+    """Why there is no count, if there is none."""
+    checks: tuple[str, ...]
+    """Reasons to doubt the count."""
+
+    @property
+    def count(self) -> int | None:
+        return None if self.withheld else len(self.detections)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -102,24 +121,42 @@ class Detector:
         threshold = self.threshold if threshold is None else _checked(threshold)
         if isinstance(image, list | tuple) or getattr(image, "ndim", None) == 4:
             return list(prefetch(lambda each: self(each, threshold), image, self.threads))
-        return self.find(open_source(image), threshold)[0]
+        with room_for(Path(image)) if isinstance(image, str | os.PathLike) else nullcontext():
+            return self.find(open_source(image), threshold)[0]
+
+    def judge(self, image: AnyImage | ImageSource, mm_per_pixel: float | None = None) -> Judged:
+        """One image's heads, with the reasons that `count` would give to withhold or check them."""
+        source, info = open_source(image), self.info
+        expected_scale = mm_per_pixel and info.object_size * mm_per_pixel / HEAD_MM
+        found, scale, has_scale = self._look(source, expected_scale)
+        verdict = judge(source, found, scale, info, has_scale=has_scale, mm_per_pixel=mm_per_pixel)
+        heads = found[:0] if verdict.withheld else found.above(self.threshold)
+        return Judged(heads, scale, verdict.withheld, verdict.checks)
 
     def find(
         self, source: ImageSource, threshold: float, expected_scale: float | None = None
     ) -> tuple[Detections, float]:
         """The image's heads, and the scale at which they were found."""
+        found, scale, _ = self._look(source, expected_scale)
+        return found.above(threshold), scale
+
+    def _look(
+        self, source: ImageSource, expected_scale: float | None
+    ) -> tuple[Detections, float, bool]:
+        """Every box, the scale, and False if a search for the scale saw no heads."""
+        has_heads = True
         # The network is held for a whole photo. If photos shared it tile by tile, they would all
         # finish together, and it would stand idle while the next ones were decoded.
         with self._turn:
             if self.scale is not None:
-                scale, found = self.scale, View(self.runtime, source, self.scale).detect(threshold)
+                scale, found = self.scale, View(self.runtime, source, self.scale).detect(0)
             elif isinstance(self.runtime, yolo.YoloRuntime):
                 scale = self.runtime.fit(source.width, source.height)
-                found = _in_one_pass(self.runtime, source).above(threshold)
+                found = _in_one_pass(self.runtime, source)
             else:
                 view, has_heads = choose_view(self.runtime, source, expected_scale)
-                scale, found = view.scale, view.detect(threshold, twice=not has_heads)
-        return replace(found, class_names=self.info.class_names), scale
+                scale, found = view.scale, view.detect(0, twice=not has_heads)
+        return replace(found, class_names=self.info.class_names), scale, has_heads
 
     def describe(self) -> str:
         """For the terminal: where it runs, and which defaults are not wheatedge's."""

@@ -1,15 +1,39 @@
 """Work done in threads, a little ahead of whoever uses it."""
 
+import math
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import TypeVar
+
+from wheatedge.data.images import image_size
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
 Progress = Callable[[int, int], object]
 """Is told how many items are done, and how many there are."""
+_MOST_PIXELS = 200_000_000
+_room = threading.Condition()
+_pixels_held: list[int] = []
+
+
+@contextmanager
+def room_for(photo: Path) -> Iterator[None]:
+    """Wait until the photo fits in memory beside other threads' photos, or would be alone there."""
+    pixels = math.prod(image_size(photo))
+    with _room:
+        _room.wait_for(lambda: not _pixels_held or sum(_pixels_held) + pixels <= _MOST_PIXELS)
+        _pixels_held.append(pixels)
+    try:
+        yield
+    finally:
+        with _room:
+            _pixels_held.remove(pixels)
+            _room.notify_all()
 
 
 def prefetch(
