@@ -19,6 +19,8 @@ from wheatedge.system.limits import usable_cores
 
 TARGET_KEY, PROBE_KEY = f"{METADATA_KEY}.target", f"{METADATA_KEY}.probe"
 _CUDA = "CUDAExecutionProvider"
+_MOST_RUNS = 4
+"""Each run at once holds a photo and the network's tensors, so more cores share these few."""
 
 
 def open_session(
@@ -73,8 +75,11 @@ def open_onnx(
     """Our own model, or one exported by Ultralytics. The options are those of `open_runtime`."""
     # Given a photo for each core, a CPU gets through them faster with one core to each.
     cores = usable_cores()
-    concurrency = cores if device == "cpu" and threads is None and photos >= cores else 1
-    threads = 1 if concurrency > 1 else threads
+    concurrency = min(cores, _MOST_RUNS)
+    if device == "cpu" and threads is None and photos >= concurrency:
+        threads = cores - concurrency + 1  # Each caller works beside the session's shared threads.
+    else:
+        concurrency = 1
     session = open_session(model, threads, device=device)
     metadata = session.get_modelmeta().custom_metadata_map
     path = model if isinstance(model, Path) else Path("model.onnx")

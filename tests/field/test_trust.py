@@ -11,7 +11,7 @@ from tests.field.counting import count
 from tests.inference.blobs import SOIL, BlobRuntime, draw_blobs
 from wheatedge import Detections, Detector
 from wheatedge.inference.source import ArraySource
-from wheatedge.inference.trust import judge, usual_in
+from wheatedge.inference.trust import judge, with_usual
 
 FIELD, BOXES = draw_blobs(256, 256)
 INFO = BlobRuntime().info
@@ -64,8 +64,9 @@ def test_a_flaw_or_middling_scores_mark_a_count_and_both_withhold_it():
     assert judge(sharp, scored(0.9, 0.5), 0.5, replace(INFO, usual=None)).checks == ()
 
 
-def test_what_is_usual_follows_the_validation_photos_and_outlasts_a_new_threshold():
-    info = replace(INFO, usual=usual_in([(scored(0.9, 0.5), 256**2)], INFO))
+def test_what_is_usual_follows_the_validation_photos_and_outlasts_a_new_threshold(tmp_path):
+    Image.fromarray(FIELD).save(tmp_path / "val.png")
+    info = with_usual(INFO, [scored(0.9, 0.5)], [tmp_path / "val.png"])
     for info_now in (info, replace(info, threshold=0.1)):
         assert not judge(ArraySource(FIELD), scored(0.9, 0.5), 0.5, info_now).checks
         assert judge(ArraySource(FIELD), scored(0.9, 0.5, 0.5, 0.5), 0.5, info_now).checks

@@ -1,4 +1,4 @@
-"""`wheatedge bench count` and `wheatedge bench scale`."""
+"""`wheatedge bench count`, `scale` and `trust`."""
 
 import json
 import re
@@ -86,3 +86,46 @@ def scale(
     for drift in drifts:
         errors = "".join(f"{error:+8.1%}" for error in drift.errors)
         typer.echo(f"{drift.photo:34}{drift.resized:4}x{errors}")
+
+
+def trust(
+    model: Model,
+    data: Data,
+    empty: Annotated[list[Path] | None, typer.Argument(help="Photos without wheat.")] = None,
+    far: Annotated[Path | None, typer.Option(help="Labelled photos from other sites.")] = None,
+    photos: Annotated[int, typer.Option(min=1, help="How many to spoil in each way.")] = 40,
+    tuning: Annotated[
+        bool, typer.Option("--tuning", help="Use the photos and damage that set the limits.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Measure how many wrong counts, and how many right ones, are withheld or marked."""
+    from wheatedge.bench.count_trust import damaged_outcomes, heads_in, outcomes, tally
+    from wheatedge.bench.damage import HELD_OUT, TUNED_ON
+    from wheatedge.data.folders import photos_under
+    from wheatedge.data.load import load_dataset
+    from wheatedge.inference.detector import Detector
+    from wheatedge.tables import format_table
+
+    dataset = load_dataset(data)
+    splits = {name: dataset.split(name).samples for name in ("val", "test")[: 1 if tuning else 2]}
+    runs = {name: heads_in(samples) for name, samples in splits.items()}
+    runs["far sites"] = heads_in(load_dataset(far).samples if far else ())
+    runs["no wheat"] = dict.fromkeys(photos_under(empty or ()).files, 0)
+    with Detector(model, photos=photos) as detector:
+        groups = {name: outcomes(detector, labelled) for name, labelled in runs.items() if labelled}
+        originals = [sample for samples in splits.values() for sample in samples]
+        spoilt = dict(
+            damaged_outcomes(detector, originals, TUNED_ON if tuning else HELD_OUT, photos)
+        )
+    groups |= spoilt | {"all damaged": [outcome for group in spoilt.values() for outcome in group]}
+    tallies = {name: tally(group) for name, group in groups.items()}
+    if as_json:
+        typer.echo(json.dumps({"results": tallies}, indent=2))
+        return
+    typer.echo(
+        "Photos that are withheld or marked. A wrong count is off by over 25% and over five heads; "
+        "a right one is within 10%."
+    )
+    rows = ([name, *(f"{n} of {of}" for n, of in row.values())] for name, row in tallies.items())
+    typer.echo(format_table(["photos", *tallies["val"]], rows))

@@ -55,6 +55,7 @@ bench.command()(latency.latency)
 bench.command()(latency.compare)
 bench.command()(bench_count.count)
 bench.command()(bench_count.scale)
+bench.command()(bench_count.trust)
 
 
 def _print_version(asked: bool) -> None:

@@ -6,11 +6,13 @@ when the network is at a loss too. `wheatedge bench trust` measures how well tha
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from wheatedge.data.images import image_size
 from wheatedge.detections import Detections
 from wheatedge.inference.glance import spots_with_ground
 from wheatedge.inference.source import ImageSource, level_for, read_masked, valid_share
@@ -66,16 +68,16 @@ def judge(
     return Verdict(None, (*flaws, *unlike, *check_size(heads, mm_per_pixel, "the ground scale")))
 
 
-def usual_in(photos: Iterable[tuple[Detections, int]], info: ModelInfo) -> dict[str, float]:
-    """`ModelInfo.usual`, from validation photos: each one's unthresholded boxes, and its pixels."""
+def with_usual(info: ModelInfo, found: Iterable[Detections], photos: Iterable[Path]) -> ModelInfo:
+    """`info`, with what is usual in these validation photos and their unthresholded boxes."""
     doubts = [
-        _doubt(found, info.threshold, _tiles(pixels, info.source_scale, info))
-        for found, pixels in photos
+        _doubt(boxes, info.threshold, _tiles(math.prod(image_size(photo)), info.source_scale, info))
+        for boxes, photo in zip(found, photos, strict=True)
     ]
     # A handful of photos would show too narrow a range.
     most = max(np.quantile(doubts, 0.97), np.median(doubts) + _LEAST_MARGIN)
     # With a threshold of its own, this stays true when the model is given another.
-    return {"threshold": info.threshold, "most_doubt": round(float(most), 4)}
+    return replace(info, usual={"threshold": info.threshold, "most_doubt": round(float(most), 4)})
 
 
 def head_side(heads: Detections) -> float | None:

@@ -1,7 +1,8 @@
 """A step of the bundled model's recipe: `python -m wheatedge.training.bundle MODEL DATA OUT`.
 
 It keeps only the first decoder layer, since the later ones help in training but add nothing on
-val. Then it chooses a threshold for sites that the model has not seen.
+val. Then it chooses a threshold for sites that the model has not seen, and records what is usual
+in the val photos.
 """
 
 import sys
@@ -14,6 +15,7 @@ from wheatedge.data.load import load_dataset
 from wheatedge.evaluation.degradations import DEGRADATIONS
 from wheatedge.export.runtime.torch_runtime import TorchRuntime
 from wheatedge.inference.detector import Detector
+from wheatedge.inference.trust import with_usual
 from wheatedge.metrics.threshold import choose_threshold
 from wheatedge.model.file import load_model, save_model
 
@@ -36,8 +38,10 @@ def bundle(weights: Path, data: Path, out: Path) -> None:
     model.architecture = model.architecture.changed(decoder_layers=_LAYERS, queries=_QUERIES)
     info = replace(info, architecture=asdict(model.architecture))
     detector = Detector.at_training_scale(TorchRuntime(model, info))
-    threshold = threshold_for_new_sites(detector, load_dataset(data).split("val"))
-    save_model(model, replace(info, threshold=threshold), out)
+    validation = load_dataset(data).split("val")
+    info = replace(info, threshold=threshold_for_new_sites(detector, validation))
+    photos = [sample.path for sample in validation.samples]
+    save_model(model, with_usual(info, detector(photos, threshold=0), photos), out)
 
 
 if __name__ == "__main__":
