@@ -59,7 +59,7 @@ def judge(
     flaws = _flaws(source, min(1, scale * _HEAD_IN_PATCH / info.object_size))
     side = head_side(heads) or (mm_per_pixel and HEAD_MM / mm_per_pixel)
     if side and side < min(_SMALLEST_HEAD, info.object_size / info.source_scale / SIZE_SLACK):
-        flaws.append(f"heads too small ({side:.0f} pixels)")
+        flaws.append(f"heads too small ({int(side)} pixels)")
     if flaws and (is_lost or is_unsure):
         return Verdict(flaws[0])
     if not has_scale and doubt > max(_SOMETHING, usual.get("most_doubt", 0)):
@@ -75,7 +75,7 @@ def with_usual(info: ModelInfo, found: Iterable[Detections], photos: Iterable[Pa
         for boxes, photo in zip(found, photos, strict=True)
     ]
     # A handful of photos would show too narrow a range.
-    most = max(np.quantile(doubts, 0.97), np.median(doubts) + _LEAST_MARGIN)
+    most = max(np.quantile(doubts, 0.96), np.median(doubts) + _LEAST_MARGIN)
     # With a threshold of its own, this stays true when the model is given another.
     return replace(info, usual={"threshold": info.threshold, "most_doubt": round(float(most), 4)})
 
