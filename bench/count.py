@@ -80,7 +80,7 @@ def race(
         counts = count_photos(
             find_photos([scratch / "photos"]).photos, detector, scratch / "out"
         ).counts
-        timing = perf_counter() - start, _covered_seconds(stopwatch.spans), len(stopwatch.spans)
+        timing = perf_counter() - start, covered_seconds(stopwatch.spans), len(stopwatch.spans)
         ours = CountingResult.of(
             "wheatedge", detector.device, detector.threshold, [*counts.values()], made, *timing
         )
@@ -118,7 +118,7 @@ def _bare_passes_per_second(runtime: Runtime) -> float:
     return len(passes) / (perf_counter() - start)
 
 
-def _covered_seconds(spans: Sequence[tuple[float, float]]) -> float:
+def covered_seconds(spans: Sequence[tuple[float, float]]) -> float:
     """The length of the spans' union: passes overlap when several threads run them."""
     covered, reached = 0.0, -math.inf
     for start, end in sorted(spans):

@@ -17,6 +17,17 @@ def count(
     photos: Annotated[list[Path], typer.Argument(help="Photos, and folders to search for them.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
     model: Annotated[Path, typer.Option(help=MODEL_HELP)] = Path(bundled.NAME),
+    plots: Annotated[
+        Path | None,
+        typer.Option(help="A field book, or a mosaic's plot outlines: gives a table by plot."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Also give the plots' means by this column."),
+    ] = None,
+    inset: Annotated[
+        float, typer.Option(metavar="METRES", help="Leave out this border of each outline.")
+    ] = 0,
     threshold: Threshold = None,
     mm_per_pixel: Annotated[
         float | None,
@@ -44,6 +55,9 @@ def count(
             photos,
             out,
             model,
+            plots=plots,
+            by=by or (),
+            inset=inset,
             threshold=threshold,
             mm_per_pixel=mm_per_pixel,
             photo_area=photo_area,
@@ -61,6 +75,11 @@ def count(
     typer.echo(
         f"{heads:,} heads in {counted:,} photo{'s' * (counted != 1)}: see {out / 'report.html'}"
     )
+    if result.plots:
+        with_count = sum(row["count"] is not None for row in result.plots)
+        typer.echo(
+            f"Counted {with_count:,} of {len(result.plots):,} plots: see {out / 'plots.csv'}"
+        )
     for sentence in result.doubts():
         typer.echo(sentence)
     if result.failures:

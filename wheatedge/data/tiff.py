@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -17,6 +18,7 @@ from wheatedge.data.tiff_blocks import COMPRESSIONS, YCBCR, Page
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _CMYK, _LAB = 0, 1, 2, 3, 5, 8
 _SENSOR_DATA = (32803, 34892)
 _PAGE_KIND, _SUB_PAGES, _GDAL_METADATA, _GDAL_NODATA, _DNG_VERSION = 254, 330, 42112, 42113, 50706
+_GEO_KEYS = 34735
 _REDUCED, _MASK = 1, 4
 _PREMULTIPLIED, _ALPHA = 1, 2
 _FAX_OR_OLD_JPEG = (2, 3, 4, 6)
@@ -76,6 +78,14 @@ class TiffFile(tiff.TiffImageFile):
             colours = (colours * scale + 0.5).clip(0, 2**page.bits - 1).astype(values.dtype)
         colours, bits = _as_light(colours, page)
         return Bands(colours, valid_in_all(valid), bits, empty)
+
+
+def is_geotiff(path: Path) -> bool:
+    with suppress(Exception):  # Reading the photo will name any fault.
+        if path.suffix.lower() in (".tif", ".tiff") and path.is_file():
+            with path.open("rb") as file:
+                return _GEO_KEYS in next(_pages(file)).tags
+    return False
 
 
 def _pages(file: BinaryIO) -> Iterator[Page]:

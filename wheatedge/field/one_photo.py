@@ -10,6 +10,7 @@ from wheatedge.field.options import CountOptions
 from wheatedge.field.outputs import Outputs
 from wheatedge.field.photos import Photo, printable, version_of
 from wheatedge.field.pictures import LONGEST_JPEG_SIDE, annotated_jpeg
+from wheatedge.field.pieces import count_piece
 from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import room_for
@@ -21,6 +22,10 @@ def count_photo(
     detector: Detector, options: CountOptions, thumbnail_side: int, outputs: Outputs, photo: Photo
 ) -> Result:
     try:
+        if photo.piece:
+            pictures = outputs if options.annotate else None
+            with room_for(2 * math.prod(photo.piece.size)):  # Its masks take as much again.
+                return count_piece(detector, thumbnail_side, pictures, photo)
         with room_for(photo.path):
             return _count(detector, options, thumbnail_side, outputs, photo)
     except (WheatedgeError, OSError) as error:

@@ -63,6 +63,11 @@ class Outputs:
         yield path
         self._add(path, checksum(path), "")
 
+    def discard(self, name: str) -> None:
+        """Remove a result of an earlier run, which would pass for this one's."""
+        if self._stem_of(self._out / name) is not None:
+            (self._out / name).unlink()
+
     def remove_pictures_except(self, photos: Sequence[Photo]) -> None:
         """An earlier run's boxes would pass for this one's."""
         current = {self._latest.get(photo.stem) for photo in photos}

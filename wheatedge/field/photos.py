@@ -3,11 +3,14 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wheatedge.data.folders import fold, photos_under
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import checksum
+
+if TYPE_CHECKING:
+    from wheatedge.trial.mosaic import Piece
 
 _LONGEST_STEM, _MOST_STEM_BYTES = 80, 200
 """A file's name holds 255 bytes, and a temporary one adds to the stem."""
@@ -19,6 +22,8 @@ class Photo(NamedTuple):
     """Its path from the deepest folder that holds everything asked for."""
     stem: str
     """A file name without folders or suffix that no other photo has, in any letter case."""
+    piece: "Piece | None" = None
+    """The part of the file that is meant, if it is a mosaic."""
 
 
 class Listing(NamedTuple):
@@ -43,13 +48,14 @@ def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
     photos = []
     for file in found.files:
         name = printable(file.relative_to(base).as_posix())
-        photos.append(Photo(file, name, _unused_stem(name, taken)))
+        photos.append(Photo(file, name, unused_stem(name, taken)))
     return Listing(photos, [printable(note) for note in found.notes()])
 
 
 def version_of(photo: Photo) -> str:
     """Changes when the file's content does, or when its pictures would get another name."""
-    return f"sha256:{checksum(photo.path)} {photo.stem}"
+    content = photo.piece.version if photo.piece else f"sha256:{checksum(photo.path)}"
+    return f"{content} {photo.stem}"
 
 
 def printable(text: str) -> str:
@@ -57,7 +63,7 @@ def printable(text: str) -> str:
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
-def _unused_stem(name: str, taken: set[str]) -> str:
+def unused_stem(name: str, taken: set[str]) -> str:
     flat = Path(name.replace("/", "_").replace("\\", "_")).stem[-_LONGEST_STEM:]
     flat = flat.encode()[-_MOST_STEM_BYTES:].decode(errors="ignore").lstrip(".")
     stem, number = flat, 1

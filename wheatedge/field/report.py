@@ -11,16 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from wheatedge.field.layout import Layout
 from wheatedge.field.photos import Photo, printable
+from wheatedge.field.pieces import with_ground
 from wheatedge.field.result import Counts, Failed, Result
 from wheatedge.files import replacing
+from wheatedge.trial.view import trial_view
 
 _MOST_BARS = 16
 
 
 def write_report(
     path: Path,
-    photos: Sequence[Photo],
+    layout: Layout,
     read: Callable[[Photo], Result],
     counts: Counts,
     record: dict[str, Any],
@@ -29,8 +32,11 @@ def write_report(
     page = files("wheatedge.field").joinpath("report.html").read_text(encoding="utf-8")
     head, tail = page.split("$cards")
     heads = counts.counts
-    doubts_first = sorted(photos, key=lambda p: (p.name in heads, p.name not in counts.checks))
+    doubts_first = sorted(
+        layout.photos, key=lambda p: (p.name in heads, p.name not in counts.checks)
+    )
     parts = {
+        "trial": trial_view(layout.trial, counts.plots, counts.means) if layout.trial else "",
         "figures": _figures(counts),
         "doubts": "".join(f"<li>{escape(sentence)}</li>" for sentence in counts.doubts()),
         "bars": _histogram([*heads.values()]),
@@ -40,7 +46,9 @@ def write_report(
     }
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write(Template(head).substitute(parts))
-        file.writelines(_card(read(photo)) for photo in doubts_first)
+        for photo in doubts_first:
+            for result in with_ground(map(read, layout.parts[photo.name])):
+                file.write(_card(result, layout.plot_of.get(result.photo.name, "")))
         file.write(tail)
 
 
@@ -76,24 +84,26 @@ def _histogram(counts: Sequence[int]) -> str:
     )
 
 
-def _card(result: Result) -> str:
+def _card(result: Result, plot: str) -> str:
+    of_plot = f' data-plot="{escape(plot)}"' * bool(plot)
     name = f'<span class="name">{escape(result.photo.name)}</span>'
     if isinstance(result, Failed):
         return (
-            f'<figure class="failed" data-count="-1"><p>{escape(result.reason)}</p>'
+            f'<figure class="failed" data-count="-1"{of_plot}><p>{escape(result.reason)}</p>'
             f"<figcaption><b>no count</b>{name}</figcaption></figure>\n"
         )
     count = -1 if result.withheld else len(result.detections)
     kind = "failed" if result.withheld else "doubted" * bool(result.checks)
     reasons = escape(result.withheld or "; ".join(result.checks))
-    facts = [f"{result.width} &times; {result.height}"]
+    size = f"{result.width} &times; {result.height}"
+    facts = [f"{result.area_m2:.2f} m&sup2;" if result.photo.piece else size]
     if result.heads_per_m2 is not None:
         facts.append(f"{result.heads_per_m2:,g} heads/m&sup2;")
     if result.capture.taken:
         facts.append(escape(result.capture.taken.replace("T", " ")))
     source = "data:image/jpeg;base64," + base64.b64encode(result.thumbnail_jpeg).decode()
     return (
-        f'<figure class="{kind}" data-count="{count}"><button aria-label="Enlarge">'
+        f'<figure class="{kind}" data-count="{count}"{of_plot}><button aria-label="Enlarge">'
         f'<img alt="" src="{source}"></button><figcaption>'
         f"<b>{'no count' if result.withheld else f'{count:,}'}</b>{name}<em>{reasons}</em>"
         f"<small>{' &middot; '.join(facts)}</small></figcaption></figure>\n"

@@ -61,6 +61,10 @@ class Counts(Table):
     """The reason for each photo that could not be read or run."""
     checks: dict[str, tuple[str, ...]]
     """The reasons to doubt each count that has any."""
+    plots: list[Row] = field(default_factory=list, repr=False)
+    """The rows of `plots.csv`, if there is one."""
+    means: list[Row] = field(default_factory=list, repr=False)
+    """The rows of `means.csv`, if there is one."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -78,11 +82,14 @@ class Counts(Table):
             "No count for": [(reason,) for reason in self.withheld.values()],
             "Check": list(self.checks.values()),
         }
-        return [
+        sentences = [
             f"{words} {len(photos):,} of {len(self):,} photos: {_tally(photos)}."
             for words, photos in groups.items()
             if photos
         ]
+        if plots := [tuple(row["check"].split("; ")) for row in self.plots if row["check"]]:
+            sentences.append(f"Check {len(plots):,} of {len(self.plots):,} plots: {_tally(plots)}.")
+        return sentences
 
 
 def _tally(photos: Iterable[tuple[str, ...]]) -> str:

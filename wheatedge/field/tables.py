@@ -1,6 +1,7 @@
-"""`counts.csv` and `detections.csv`."""
+"""`counts.csv`, `detections.csv` and the other tables of a run."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from wheatedge.tables import Row
 
 _COUNT_COLUMNS = "image count heads_per_m2 scale taken latitude longitude error check"
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NUMBER_OR_SIGN = re.compile(r"[+-](\d*[.,]?\d+)?")
 
 
 def count_row(result: Result, class_names: Sequence[str]) -> Row:
@@ -34,16 +36,19 @@ def count_row(result: Result, class_names: Sequence[str]) -> Row:
 
 
 def write_counts(path: Path, rows: Sequence[Row]) -> None:
+    cells = (
+        {"image": _image_cell(row["image"]), "scale": row["scale"] and f"{row['scale']:.3g}"}
+        for row in rows
+    )
+    write_table(path, [row | shown for row, shown in zip(rows, cells, strict=True)])
+
+
+def write_table(path: Path, rows: Sequence[Row]) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        for row in rows:
-            cells = {
-                "image": _image_cell(row["image"]),
-                "scale": row["scale"] and f"{row['scale']:.3g}",
-                "error": row["error"] and _as_text(row["error"], "'"),
-            }
-            writer.writerow(row | cells)
+        csv.writer(file).writerows(
+            [_as_text(cell, "'") if isinstance(cell, str) else cell for cell in cells]
+            for cells in [[*rows[0]], *([*row.values()] for row in rows)]
+        )
 
 
 def write_detections(path: Path, results: Iterable[Counted], class_names: Sequence[str]) -> None:
@@ -71,4 +76,5 @@ def _image_cell(name: str) -> str:
 
 def _as_text(cell: str, guard: str) -> str:
     """Keep a spreadsheet from running the cell as a formula."""
-    return guard + cell if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+    is_formula = cell.lstrip().startswith(_FORMULA_STARTS) and not _NUMBER_OR_SIGN.fullmatch(cell)
+    return guard + cell if is_formula else cell

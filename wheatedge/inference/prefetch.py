@@ -22,9 +22,12 @@ _pixels_held: list[int] = []
 
 
 @contextmanager
-def room_for(photo: Path) -> Iterator[None]:
-    """Wait until the photo fits in memory beside other threads' photos, or would be alone there."""
-    pixels = math.prod(image_size(photo))
+def room_for(photo: Path | int) -> Iterator[None]:
+    """Wait until the photo fits in memory beside other threads' photos, or would be alone there.
+
+    A number stands for a photo of so many pixels.
+    """
+    pixels = photo if isinstance(photo, int) else math.prod(image_size(photo))
     with _room:
         _room.wait_for(lambda: not _pixels_held or sum(_pixels_held) + pixels <= _MOST_PIXELS)
         _pixels_held.append(pixels)

@@ -1,8 +1,8 @@
 """Vector files: plots' outlines to read, and a GeoPackage of heads and plots to write."""
 
-import warnings
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,17 @@ import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 from rasterio import warp
 
+from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
+from wheatedge.tables import Row
 from wheatedge.trial.book import MOST_PLOTS, Book, book_of, plot_column
-from wheatedge.trial.mosaic import GDAL_ERRORS
+from wheatedge.trial.mosaic import GDAL_ERRORS, Mosaic, moved
 
 _VECTOR_ERRORS = (DataLayerError, DataSourceError, zipfile.BadZipFile, shapely.errors.ShapelyError)
+_PIECES_AT_ONCE = 100
+_NUMBERS = {"photos": int, "count": int} | dict.fromkeys(
+    ("area_m2", "heads_per_m2", "heads_per_m2_se"), float
+)
 
 
 def read_outlines(path: Path, crs: Any) -> tuple[Book, dict[str, Any]]:
@@ -96,34 +102,67 @@ def reprojected(shapes: Any, source: Any, target: Any) -> Any:
     )
 
 
-def write_layer(
-    path: Path, name: str, kind: str, shapes: Any, columns: dict[str, Sequence[Any]], crs: Any
+def write_heads(
+    path: Path,
+    pieces: Iterable[tuple[Mosaic, str | None, Detections]],
+    class_names: Sequence[str],
+    crs: Any,
 ) -> None:
-    """Add a layer to a GeoPackage. A column's type is that of its values, and None is null."""
-    arrays, gaps = [], []
-    for values in columns.values():
-        gaps.append(np.array([value is None for value in values], bool))
-        known = next((value for value in values if value is not None), 0.0)
-        filled = [known if value is None else value for value in values]
-        arrays.append(np.array(filled, object if isinstance(known, str) else None))
-    # A field book may well have a column called fid or geom.
-    options = {"FID": "wheatedge_fid", "GEOMETRY_NAME": "wheatedge_geom"}
+    """Add a layer of points, from each piece's mosaic, plot and boxes in the mosaic's pixels."""
+    pieces, is_first = iter(pieces), True
+    while (batch := list(islice(pieces, _PIECES_AT_ONCE))) or is_first:
+        points: list[Any] = []
+        columns: dict[str, list[Any]] = {"plot": [], "score": [], "label": []}
+        for mosaic, plot, found in batch:
+            centres = found.boxes_xyxy.astype(float).reshape(-1, 2, 2).mean(axis=1)
+            on_map = shapely.points(moved(centres, mosaic.pixel_to_map))
+            points.extend(reprojected(on_map, mosaic.crs, crs))
+            columns["plot"] += [plot or ""] * len(found)
+            columns["score"] += found.scores.astype(float).round(4).tolist()
+            columns["label"] += [class_names[label] for label in found.labels]
+        _write(path, "heads", "Point", points, columns, crs, append=not is_first)
+        is_first = False
+
+
+def write_plots(path: Path, rows: Sequence[Row], outlines: dict[str, Any], mosaic: Mosaic) -> None:
+    shapes = [mosaic.on_map(outlines[row["plot"]]) for row in rows]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    _write(path, "plots", "MultiPolygon", shapes, columns, mosaic.crs, append=False)
+
+
+def _write(
+    path: Path,
+    layer: str,
+    kind: str,
+    shapes: list[Any],
+    columns: dict[str, list[Any]],
+    crs: Any,
+    append: bool,
+) -> None:
+    """To a GeoPackage, with None as null."""
+    numbers = _NUMBERS if layer == "plots" else {"score": float}
+    arrays = [
+        np.array([value or 0 for value in values], numbers[name])
+        if name in numbers
+        else np.array(values, object)
+        for name, values in columns.items()
+    ]
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RuntimeWarning)
-            pyogrio.raw.write(
-                str(path.absolute()),
-                shapely.to_wkb(shapes),
-                arrays,
-                list(columns),
-                gaps,
-                layer=name,
-                driver="GPKG",
-                geometry_type=kind,
-                promote_to_multi=kind.startswith("Multi"),
-                crs=crs.to_wkt(),
-                dataset_options={"VERSION": "1.2"},  # An older QGIS warns of later versions.
-                layer_options=options,
-            )
+        pyogrio.raw.write(
+            str(path.absolute()),
+            shapely.to_wkb(np.array(shapes, object)),
+            arrays,
+            list(columns),
+            [np.array([value is None for value in values], bool) for values in columns.values()],
+            layer=layer,
+            driver="GPKG",
+            geometry_type=kind,
+            promote_to_multi=kind.startswith("Multi"),
+            crs=crs.to_wkt(),
+            append=append,
+            dataset_options={"VERSION": "1.2"},  # An older QGIS warns of later versions.
+            # Outlines may well have a field called fid or geom.
+            layer_options={"FID": "wheatedge_fid", "GEOMETRY_NAME": "wheatedge_geom"},
+        )
     except _VECTOR_ERRORS as error:
         raise WheatedgeError(f"The GeoPackage cannot be written: {error}") from error

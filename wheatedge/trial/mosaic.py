@@ -1,5 +1,6 @@
 """A georeferenced mosaic of any size, read a piece at a time."""
 
+import hashlib
 import math
 import threading
 import warnings
@@ -83,6 +84,11 @@ class Mosaic:
             corners = np.array(warp.transform(self.crs, _EARTH_CENTRED, x, y, [0, 0, 0])).T
             sides = (corners[1:] - corners[0]) * 1000 / 100
             millimetres = np.linalg.cholesky(sides @ sides.T).T
+            # Hashing all of it would take longer than counting a few plots. Its start holds the
+            # length of every compressed block.
+            status, _ = path.stat(), file.seek(0)
+            start = hashlib.sha256(file.read(2**20)).hexdigest()
+            self.version = f"{status.st_size} {status.st_mtime_ns} {start}"
         self.mm_per_pixel = math.sqrt(np.linalg.det(millimetres))
         self.coarsest_mm = float(np.linalg.norm(sides, axis=1).max())
         self._pixel_to_ground = np.eye(3)
@@ -169,6 +175,12 @@ class Piece:
     size: tuple[int, int]
     to_pixel: np.ndarray
     """From its own pixels to the mosaic's."""
+
+    @property
+    def version(self) -> str:
+        """Changes when the mosaic does, or the ground that this piece answers for."""
+        place = self.to_pixel.round(3).tolist(), shapely.to_wkt(self.outline.normalize(), 1)
+        return f"{self.mosaic.version} {hashlib.sha256(repr(place).encode()).hexdigest()}"
 
     def read(self) -> tuple[ArraySource, np.ndarray]:
         """The picture, and where it is both valid and inside the outline."""

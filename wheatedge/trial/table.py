@@ -28,15 +28,9 @@ def plot_row(
     heads = np.array([sample.count for sample in counted], float)
     areas = np.array([sample.area_m2 for sample in counted], float)
     area = float(areas.sum())
-    has_area, noun = area > 0, "pieces" if is_mosaic else "photos"
-    faults = Counter(check.partition(" (")[0] for sample in samples for check in sample.checks)
-    if not has_area and np.isfinite(areas).any():
-        faults["no known area"] += int(np.isnan(areas).sum())
-    checks = checks + [
-        fault if len(samples) == 1 else f"{fault} ({number} of {len(samples)} {noun})"
-        for fault, number in faults.items()
-        if number
-    ]
+    if not (has_area := area > 0) and np.isfinite(areas).any():
+        checks = [*checks, f"no known area ({np.isnan(areas).sum()} of {len(samples)} photos)"]
+    checks = checks + faults_of(samples, "pieces" if is_mosaic else "photos")
     return {
         "plot": plot,
         **{name: cell or None for name, cell in facts.items()},
@@ -47,6 +41,13 @@ def plot_row(
         "heads_per_m2_se": _standard_error(heads, areas) if has_area and not is_mosaic else None,
         "check": "; ".join(checks) or None,
     }
+
+
+def faults_of(samples: Sequence[Sample], noun: str) -> list[str]:
+    kinds = Counter(check.partition(" (")[0] for sample in samples for check in sample.checks)
+    if len(samples) == 1:
+        return list(kinds)
+    return [f"{kind} ({number} of {len(samples)} {noun})" for kind, number in kinds.items()]
 
 
 def measure(rows: Sequence[Row]) -> tuple[str, list[float | None]]:

@@ -15,7 +15,7 @@ from wheatedge.trial.table import Sample, plot_row
 if TYPE_CHECKING:
     from wheatedge.trial.mosaic import Mosaic
 
-OUTLINE_SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json")
+_OUTLINE_SUFFIXES = (".gpkg", ".shp", ".zip", ".geojson", ".json")
 _BOOK_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 _NEARLY_ALL = 0.99
 _SHOWN = 3
@@ -34,15 +34,19 @@ class Trial:
         self.outlines: dict[str, Any] = {}
         """On the mosaic's ground, less the inset."""
         self._checks: dict[str, list[str]] = defaultdict(list)
-        if path.suffix.lower() not in (*_BOOK_SUFFIXES, *OUTLINE_SUFFIXES):
+        if path.suffix.lower() not in (*_BOOK_SUFFIXES, *_OUTLINE_SUFFIXES):
             raise WheatedgeError(
                 f"{path} is neither a field book (CSV or .xlsx) nor outlines (GeoPackage, "
                 "Shapefile, zipped Shapefile or GeoJSON): save it as one of those."
             )
         if not path.is_file():
             raise WheatedgeError(f"There is no file at {path}.")
-        if path.suffix.lower() in OUTLINE_SUFFIXES:
+        if not 0 <= inset < math.inf:
+            raise WheatedgeError(f"--inset must be 0 or more metres, not {inset}.")
+        if path.suffix.lower() in _OUTLINE_SUFFIXES:
             self.book = self._read_outlines([*photos.values()], inset)
+        elif inset:
+            raise WheatedgeError(f"--inset needs outlines, and {path} is a field book.")
         else:
             self.book = self._read_book([*photos])
         self.by = [self._column(name) for name in dict.fromkeys(by)]
@@ -62,7 +66,7 @@ class Trial:
             if len(plots) == 1:
                 self.plot_of[photo] = plots[0]
                 continue
-            self.strays[photo] = f"fits plots {_some(plots)}" if plots else "fits no plot"
+            self.strays[photo] = f"fits several plots ({_some(plots)})" if plots else "fits no plot"
             for plot in plots:
                 self._checks[plot] = ["a photo that also fits another plot is left out"]
         if not self.plot_of:
@@ -72,7 +76,7 @@ class Trial:
                 "each plot's in a column called image."
             )
         for plot, names in missing.items():
-            self._checks[plot].append(f"no photo, or several, called {_some(names)}")
+            self._checks[plot].append(f"a listed photo is missing or not unique ({_some(names)})")
         return book
 
     def _read_outlines(self, files: list[Path], inset: float) -> Book:
@@ -86,16 +90,16 @@ class Trial:
             )
         self.mosaic = mosaic = Mosaic(files[0])
         book, shapes = read_outlines(self.path, mosaic.crs)
-        if not any(mosaic.on_ground(shape).intersects(mosaic.extent) for shape in shapes.values()):
+        self.outlines = {plot: mosaic.on_ground(shape, inset) for plot, shape in shapes.items()}
+        if not any(outline.area for outline in self.outlines.values()):
+            raise WheatedgeError(f"An --inset of {inset:g} metres leaves nothing of any plot.")
+        if not any(map(mosaic.pieces, self.outlines.values())):
             raise WheatedgeError(
                 f"No plot of {self.path} lies on {mosaic.path}: check that both have the right "
                 "coordinate system."
             )
-        self.outlines = {plot: mosaic.on_ground(shape, inset) for plot, shape in shapes.items()}
-        if not any(outline.area for outline in self.outlines.values()):
-            raise WheatedgeError(f"An --inset of {inset:g} metres leaves nothing of any plot.")
         for plot, others in overlapping(self.outlines, 1 - _NEARLY_ALL).items():
-            self._checks[plot].append(f"overlaps plot {_some(others)}")
+            self._checks[plot].append(f"overlaps another plot ({_some(others)})")
         return book
 
     def rows(self, samples: Iterable[tuple[str, Sample]]) -> list[Row]:
@@ -123,7 +127,7 @@ class Trial:
             return ["off the mosaic"]
         # A piece that could not be read has no area, and says so itself.
         share = sum(sample.area_m2 or math.inf for sample in samples) / whole
-        return [f"only {share:.0%} on the mosaic"] if share < _NEARLY_ALL else []
+        return [f"partly off the mosaic ({share:.0%} is on it)"] if share < _NEARLY_ALL else []
 
 
 def _some(names: Sequence[str]) -> str:

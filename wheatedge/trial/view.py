@@ -9,7 +9,7 @@ from string import Template
 import numpy as np
 
 from wheatedge.tables import Row
-from wheatedge.trial.table import mean_rows, measure
+from wheatedge.trial.table import measure
 from wheatedge.trial.trial import Trial
 
 _RAMP = np.array([(250, 240, 190), (190, 205, 110), (80, 160, 110), (20, 85, 100)])
@@ -26,7 +26,7 @@ Shapes = dict[str, list[np.ndarray]]
 """Each plot's rings of points."""
 
 
-def trial_view(trial: Trial, rows: Sequence[Row]) -> str:
+def trial_view(trial: Trial, rows: Sequence[Row], means: Sequence[Row]) -> str:
     """HTML for a page whose photos are `figure` elements, with their plots in `data-plot`."""
     name, values = measure(rows)
     known = [value for value in values if value is not None]
@@ -42,8 +42,7 @@ def trial_view(trial: Trial, rows: Sequence[Row]) -> str:
     strays = [{"photo": photo, "check": reason} for photo, reason in trial.strays.items()]
     parts.append(_table("Plots that need a look", [{c: row[c] for c in brief} for row in marked]))
     parts.append(_table("Photos without a plot", strays))
-    if trial.by:
-        parts.append(_table(f"Means by {' and '.join(trial.by)}", mean_rows(rows, trial.by)))
+    parts.append(_table(f"Means by {' and '.join(trial.by)}", means))
     parts.append(_table("All plots", rows))
     page = files("wheatedge.trial").joinpath("view.html").read_text(encoding="utf-8")
     return Template(page).safe_substitute(

@@ -1,0 +1,93 @@
+"""Counting one piece of a mosaic, and joining the pieces' results into the mosaic's."""
+
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from wheatedge.detections import Detections
+from wheatedge.field.capture import Capture
+from wheatedge.field.outputs import Outputs
+from wheatedge.field.photos import Photo, version_of
+from wheatedge.field.pictures import LONGEST_JPEG_SIDE, annotated_jpeg
+from wheatedge.field.result import Counted, Failed, Result
+from wheatedge.inference.detector import Detector
+from wheatedge.inference.source import centred_on_valid
+from wheatedge.trial.table import Sample, faults_of
+
+
+def count_piece(
+    detector: Detector, thumbnail_side: int, pictures: Outputs | None, photo: Photo
+) -> Counted:
+    """Its boxes are in the mosaic's pixels. A piece with no data has no thumbnail."""
+    piece = photo.piece
+    assert piece
+    source, inside = piece.read()
+    area = piece.mosaic.area_m2(int(np.count_nonzero(inside)))
+    empty = Counted(
+        photo,
+        version_of(photo),
+        Detections.empty(),
+        b"",
+        width=piece.mosaic.width,
+        height=piece.mosaic.height,
+        scale=1,
+        heads_per_m2=None,
+        capture=Capture(),
+        area_m2=area,
+        withheld="no data",
+    )
+    if not area:
+        return empty
+    judged = detector.judge(source, piece.mosaic.mm_per_pixel)
+    found = judged.detections[centred_on_valid(judged.detections.boxes_xyxy, inside)]
+    if pictures:
+        pictures.write_picture(photo, annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
+    return replace(
+        empty,
+        detections=replace(found, boxes_xyxy=piece.in_mosaic(found.boxes_xyxy)),
+        thumbnail_jpeg=annotated_jpeg(source, found, thumbnail_side, quality=70),
+        scale=judged.scale,
+        heads_per_m2=None if judged.withheld else round(len(found) / area, 2),
+        withheld=judged.withheld,
+        checks=judged.checks,
+    )
+
+
+def with_ground(results: Iterable[Result]) -> Iterator[Result]:
+    """All but the pieces that hold no data."""
+    return (each for each in results if isinstance(each, Failed) or each.thumbnail_jpeg)
+
+
+def sample_of(result: Result) -> Sample:
+    if isinstance(result, Failed):
+        return Sample(None, None, ["unreadable"])
+    if result.withheld:
+        return Sample(None, result.area_m2, [f"no count: {result.withheld}"])
+    return Sample(len(result.detections), result.area_m2, result.checks)
+
+
+def joined(photo: Photo, pieces: Sequence[Result]) -> Result:
+    """Pieces with no count are left out of both heads and area. There is at least one piece."""
+    finished = []
+    for piece in pieces:
+        if isinstance(piece, Failed):
+            return Failed(photo, piece.reason)
+        finished.append(replace(piece, photo=photo))
+    if not (counted := [piece for piece in finished if not piece.withheld]):
+        return next(with_ground(finished), finished[0])
+    found = [piece.detections for piece in counted]
+    area = sum(piece.area_m2 or 0 for piece in counted)
+    return replace(
+        counted[0],
+        detections=Detections(
+            np.concatenate([each.boxes_xyxy for each in found]),
+            np.concatenate([each.scores for each in found]),
+            np.concatenate([each.labels for each in found]),
+        ),
+        scale=statistics.median(piece.scale for piece in counted),
+        heads_per_m2=round(sum(map(len, found)) / area, 2),
+        area_m2=area,
+        checks=tuple(faults_of([*map(sample_of, with_ground(pieces))], "pieces")),
+    )
