@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.export.accuracy import MAX_AP50_LOSS, check_counts, check_scores
+from wheatedge.export.accuracy import MAX_AP50_LOSS, check_accuracy
 from wheatedge.export.field_data import FieldData
 from wheatedge.export.precision import check_choices, convert
 from wheatedge.export.source import load_source
@@ -44,14 +44,15 @@ def export_model(
     trained = source.model.info.trained
     if precision == "int8" and source.model.info.precision == "fp32" and trained and data is None:
         raise WheatedgeError("INT8 is calibrated on real photos: name some with --calibrate DATA.")
-    result = convert(source.model, precision, target, data)
-    if data and trained and data.labelled:
-        threshold = check_scores(
-            source.open_original(), result.open(), data.labelled, max_loss, say
+    if trained and data is None and source.is_shallower:
+        raise WheatedgeError(
+            "Fewer decoder layers give other scores, and so need another threshold: name some "
+            "photos to find it on with --calibrate DATA."
         )
+    result = convert(source.model, precision, target, data)
+    if data and trained:
+        threshold = check_accuracy(source.open_original(), result.open(), data, max_loss, say)
         result = replace(result, info=replace(result.info, threshold=threshold))
-    elif data and trained:
-        check_counts(source.open_original(), result.open(), data.photos, say)
     result.save(out)
 
     kind = f"int8 for {target}" if precision == "int8" else precision

@@ -29,7 +29,7 @@ class FieldData:
     photos: list[Path]
     """For calibration."""
     labelled: Dataset | None
-    """For scoring and choosing the threshold."""
+    """For scoring."""
 
     @classmethod
     def load(cls, path: Path, say: Callable[[str], object]) -> FieldData:

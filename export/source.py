@@ -19,6 +19,7 @@ class Source(NamedTuple):
     model: OnnxModel
     open_original: Callable[[], Runtime]
     """Opens the model as it was given, before any change of size, queries or depth."""
+    is_shallower: bool = False
 
 
 def load_source(
@@ -54,4 +55,5 @@ def load_source(
     else:
         network, info = load_model(path)
     model = trace(network, info, size, queries, decoder_layers)
-    return Source(model, model.open if is_preset else partial(open_runtime, path))
+    is_shallower = decoder_layers not in (None, network.architecture.decoder_layers)
+    return Source(model, model.open if is_preset else partial(open_runtime, path), is_shallower)

@@ -6,12 +6,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from tests.inference.blobs import BlobRuntime, draw_blobs
+from tests.metrics.cases import found, grid, truth
 from wheatedge import Dataset, Detector, WheatedgeError, bundled
 from wheatedge.data.dataset import Sample
 from wheatedge.data.folders import photos_under
 from wheatedge.drawing import save_figure
 from wheatedge.evaluation.classes import match_classes
-from wheatedge.evaluation.scoring import evaluate_detector
+from wheatedge.evaluation.scoring import Evaluation, evaluate_detector
 
 
 @pytest.fixture
@@ -36,6 +37,19 @@ def test_labels_are_scored_in_the_models_classes(sample):
     assert (result.overall.ap50, result.confusion[0, 0]) == (1, 15)
     with pytest.raises(WheatedgeError, match="class stone"):
         evaluate_detector(Detector(runtime), Dataset((sample,), ("blob", "stone")))
+
+
+def test_a_one_class_model_is_not_scored_against_a_split_of_weeds(sample):
+    with pytest.raises(WheatedgeError, match="class weed"):
+        evaluate_detector(Detector(BlobRuntime()), Dataset((sample,), ("blob", "weed")))
+
+
+def test_each_class_is_scored_alone():
+    labels = truth(grid(4), [0, 0, 1, 1])
+    result = Evaluation(Dataset((labels,), ("a", "b")), [found(grid(4), labels=[0, 0, 0, 1])], 0.5)
+    first, second = result.by_class.values()
+    assert (first.precision, first.recall, first.count_bias) == (2 / 3, 1, 1)
+    assert (second.precision, second.recall, second.count_bias) == (1, 0.5, -1)
 
 
 def test_tuning_replaces_a_threshold_that_does_not_suit(sample):

@@ -48,7 +48,7 @@ def test_torch_and_onnx_files_give_the_same_outputs_at_any_batch(tmp_path):
 
 def test_size_queries_and_depth_can_be_changed(tmp_path):
     network, info = untrained_model("wh-detr-n", SIZE)
-    save_model(network, replace(info, trained=True, source_scale=0.5), tmp_path / "m.safetensors")
+    save_model(network, replace(info, source_scale=0.5), tmp_path / "m.safetensors")
     out = tmp_path / "m.onnx"
     export_model(tmp_path / "m.safetensors", out, size=128, queries=30, decoder_layers=1)
     runtime = open_runtime(out)
@@ -83,7 +83,7 @@ def self_labelled(tmp_path_factory):
     return folder
 
 
-def test_labels_measure_the_loss_and_choose_the_threshold(self_labelled, tmp_path):
+def test_labels_measure_the_loss_but_do_not_choose_the_threshold(self_labelled, tmp_path):
     said = []
     out, source = tmp_path / "m.onnx", exported(trained=True)
     export_model(
@@ -92,7 +92,15 @@ def test_labels_measure_the_loss_and_choose_the_threshold(self_labelled, tmp_pat
     assert any("On 4 val images: AP50" in line and "count error" in line for line in said)
     info = OnnxModel.load(out).info
     assert info.precision == "fp16"
-    assert info.threshold < OnnxModel.load(source).info.threshold
+    assert info.threshold == OnnxModel.load(source).info.threshold
+
+
+def test_a_shallower_model_needs_photos_for_its_threshold(tmp_path, monkeypatch):
+    network, info = untrained_model("wh-detr-n", SIZE)
+    save_model(network, replace(info, trained=True), tmp_path / "m.safetensors")
+    monkeypatch.setattr(trace, "trace", lambda *_: OnnxModel.load(exported(trained=True)))
+    with pytest.raises(WheatedgeError, match="--calibrate"):
+        export_model(tmp_path / "m.safetensors", tmp_path / "m.onnx", decoder_layers=1)
 
 
 def test_too_great_a_loss_writes_nothing(self_labelled, tmp_path):

@@ -1,14 +1,16 @@
 import json
 from collections import defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from pycocotools import mask
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tests.metrics.cases import found, grid, noisy_model, truth
+from wheatedge import load_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.metrics.matching import match
 from wheatedge.metrics.scores import precision_recall_curve, score, score_by_domain
@@ -19,24 +21,29 @@ def xywh(box):
     return [x1, y1, x2 - x1, y2 - y1]
 
 
-def pycocotools_precision(detections, samples, classes):
-    def rows(images):
-        return [
-            {"image_id": image, "category_id": int(label), "bbox": xywh(box)}
-            for image, item in enumerate(images)
-            for box, label in zip(item.boxes_xyxy, item.labels, strict=True)
-        ]
+def rows(images):
+    return [
+        {"image_id": image, "category_id": int(label), "bbox": xywh(box)}
+        for image, item in enumerate(images)
+        for box, label in zip(item.boxes_xyxy, item.labels, strict=True)
+    ]
 
-    labels = COCO()
-    labels.dataset = {
+
+def as_coco(samples, classes):
+    return {
         "info": {},
-        "images": [{"id": index} for index in range(len(samples))],
+        "images": [{"id": index, "file_name": f"{index}.jpg"} for index in range(len(samples))],
         "categories": [{"id": index} for index in range(classes)],
         "annotations": [
             {**row, "id": key, "iscrowd": 0, "area": row["bbox"][2] * row["bbox"][3]}
             for key, row in enumerate(rows(samples), 1)
         ],
     }
+
+
+def pycocotools_precision(detections, document):
+    labels = COCO()
+    labels.dataset = document
     labels.createIndex()
     scores = np.concatenate([item.scores for item in detections]).tolist()
     results = [{**row, "score": s} for row, s in zip(rows(detections), scores, strict=True)]
@@ -63,12 +70,32 @@ def stated_ada(detections, samples, threshold):
 @pytest.mark.parametrize(("seed", "classes"), [(0, 1), (1, 1), (2, 3)])
 def test_ap_equals_pycocotools(seed, classes):
     detections, samples = noisy_model(seed, classes=classes)
-    expected = pycocotools_precision(detections, samples, classes)
+    expected = pycocotools_precision(detections, as_coco(samples, classes))
     scores = score(detections, samples, 0.5)
     assert 0.1 < scores.ap < scores.ap50 < 0.9
     assert (scores.ap50, scores.ap) == pytest.approx((expected[0].mean(), expected.mean()))
     curve = precision_recall_curve(detections, samples)
     np.testing.assert_allclose(curve.precision, expected[0].mean(axis=1))
+
+
+def test_crowd_regions_are_ignored_as_pycocotools_ignores_them(tmp_path):
+    detections, samples = noisy_model(0, classes=2)
+    document = as_coco(samples, 2)
+    for row in document["annotations"][::9]:
+        row.update(iscrowd=1, bbox=[*row["bbox"][:2], 180, 150])
+    for image in document["images"]:
+        Image.new("RGB", (600, 600), image["id"] * 30).save(tmp_path / image["file_name"])
+    (tmp_path / "test.json").write_text(json.dumps(document))
+    read = load_dataset(tmp_path).samples
+    scores, expected = score(detections, read, 0.5), pycocotools_precision(detections, document)
+    assert (scores.ap50, scores.ap) == pytest.approx((expected[0].mean(), expected.mean()))
+    assert scores.ap50 > score(detections, [replace(s, crowds=None) for s in read], 0.5).ap50 + 0.03
+
+
+def test_a_crowd_region_excuses_only_false_boxes_of_its_class():
+    sample = replace(truth(grid(1)), crowds=truth([[0, 0, 20, 60]]))
+    scores = score([found(grid(4), labels=[0, 0, 1, 0])], [sample], 0.5)
+    assert (scores.recall, scores.precision, scores.count_bias) == (1, 1 / 3, 2)
 
 
 @pytest.mark.parametrize(("seed", "threshold"), [(0, 0.0), (1, 0.3), (2, 0.57), (3, 1.0)])

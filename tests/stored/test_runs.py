@@ -46,6 +46,7 @@ def test_a_study_trains_only_what_is_left(stored, commands, run):
         ("gsconv", [0]),
     ]
     assert_went_on(stored, "study/wh-detr-n/gsconv/seed-0")
+    assert set(json.loads(out)["rows"][1]["differences"]) == {"val", "test"}
     for name in ("model.safetensors", "metrics.csv", "scores.json"):
         finished = Path("study/wh-detr-n/plain/seed-0", name)
         assert finished.stat().st_mtime_ns == (stored / finished).stat().st_mtime_ns

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy import stats
 
 from tests.metrics.cases import truth
 from wheatedge import load_dataset
@@ -8,7 +7,6 @@ from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.studies.definition import merged, read_study, shipped
 from wheatedge.studies.hidden_heads import cover_heads, overlapping
-from wheatedge.studies.summary import Interval
 from wheatedge.training.settings.run import resolve_run
 
 
@@ -44,16 +42,6 @@ def test_a_faulty_study_file_is_explained(text, message, tmp_path):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(WheatedgeError, match=message):
         read_study(tmp_path / "mine.toml")
-
-
-def test_intervals_are_scipys():
-    values = np.random.default_rng(0).normal(size=5)
-    low, high = stats.ttest_1samp(values, 0).confidence_interval()
-    interval = Interval.of(values.tolist())
-    assert (interval.mean, interval.margin) == pytest.approx(((low + high) / 2, (high - low) / 2))
-    assert Interval(0, 1).is_apart_from(Interval(2.1, 1))
-    assert not Interval(0, 1).is_apart_from(Interval(1.9, 1))
-    assert not Interval.of([0]).is_apart_from(Interval.of([9]))
 
 
 def test_only_boxes_that_share_much_are_overlapping():

@@ -95,6 +95,10 @@ def test_a_stopped_study_goes_on_to_the_same_results(mine, data, tmp_path, monke
     fewer = tuple(each for each in data.samples if each is not data.split("train").samples[0])
     with pytest.raises(WheatedgeError, match="train_images=4, not 3"):
         wheatedge.run_study(mine, replace(data, samples=fewer), out, **options)
+    *others, last = data.samples
+    replaced = replace(data, samples=(replace(last, path=others[0].path), *others))
+    with pytest.raises(WheatedgeError, match="photos have been replaced"):
+        wheatedge.run_study(mine, replaced, out, **options)
     untested = replace(data, samples=tuple(each for each in data.samples if each.split != "test"))
     assert list(wheatedge.run_study(mine, untested, out, **options).rows[0].scores) == ["val"]
 
@@ -104,7 +108,13 @@ def test_arms_trained_apart_or_at_once_share_one_report(mine, data, tmp_path):
     assert (
         len(wheatedge.run_study(mine, data, out, seeds=2, arms=["fpn"], jobs=2, **SMALL).rows) == 1
     )
-    report = wheatedge.run_study(mine, data, out, seeds=2, arms=["plain"], **SMALL)
+    options = {"seeds": 2, "arms": ["plain"], "score_on": data.split("val"), **SMALL}
+    report = wheatedge.run_study(mine, data, out, **options)
+    plain, fpn = report.rows
+    for split in ("val", "other"):
+        gain = fpn.scores[split]["count_mae"].mean - plain.scores[split]["count_mae"].mean
+        assert fpn.differences[split]["count_mae"].mean == pytest.approx(gain)
+        assert fpn.differences[split]["count_mae"].as_difference() in str(report)
     assert [(row.arm, row.paper) for row in report.rows] == [("plain", None), ("fpn", 0.9)]
     assert report.rows[1].parameters > report.rows[0].parameters
 

@@ -7,7 +7,7 @@ from torchvision.ops import box_iou
 
 from wheatedge import Detections, Detector, WheatedgeError, load_dataset
 from wheatedge.data.synthetic import write_synthetic_dataset
-from wheatedge.training.data import with_unlabelled
+from wheatedge.training.data import training_data, with_model_labels
 from wheatedge.training.model_labels import fuse, label_photos
 
 
@@ -53,9 +53,9 @@ def test_only_new_and_readable_photos_are_labelled_and_none_is_used_for_val(fiel
     def label(photos, names):
         return label_photos(photos, names, ["bundled"], "cpu", print)
 
-    joined = with_unlabelled(data, [images, field], label)
+    joined = with_model_labels(training_data(data, unlabelled=[images, field]), label)
     added = joined.samples[len(data) :]
     assert len(added) == 2 * len({sample.path for sample in added}) == 4
     assert {sample.split for sample in added} == {"train"}
     with pytest.raises(WheatedgeError, match="other than the labelled"):
-        with_unlabelled(data, [field], label)
+        training_data(data, unlabelled=[field])

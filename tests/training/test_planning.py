@@ -50,12 +50,13 @@ def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
     assert describe(large, FRESH, 256).source_scale == 1
 
 
-def test_a_tuned_model_keeps_seeing_heads_near_its_own_size(tmp_path):
-    Image.new("RGB", (4000, 3000)).save(tmp_path / "large.jpg")
+@pytest.mark.parametrize("side", [500, 2600, 4000])
+def test_a_tuned_model_keeps_seeing_heads_near_its_own_size(side, tmp_path):
+    Image.new("RGB", (side, 300)).save(tmp_path / "large.jpg")
     sample = truth([[0, 0, 100, 100]])
     large = wheatedge.Dataset((replace(sample, path=tmp_path / "large.jpg"),), ("head",))
     fresh = describe(large, FRESH, 768)
-    assert fresh.object_size == pytest.approx(19.2)
+    assert fresh.object_size == pytest.approx(100 * 768 / side)
     tuned = replace(FRESH, tuned=TunedModel(768, 50, ["head"], ""))
     assert describe(large, tuned, 768).object_size == 50
 

@@ -11,6 +11,9 @@ import wheatedge
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.evaluation.scoring import predict
 from wheatedge.metrics.scores import score
+from wheatedge.training.run_folder import RunFolder
+
+LAUNCH = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
 
 
 def python(*arguments, **environment):
@@ -27,10 +30,9 @@ def test_two_processes_train_and_score_as_one_does(tmp_path):
     rows[10:] = ["{0},no_box,{2}".format(*row.split(",")) for row in rows[10:]]
     labels.write_text("\n".join([header, *rows]))
 
-    launch = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
     options = "--size 128 --epochs 12 --batch-size 2 --no-pretrained --set validate_every=6"
     done = python(
-        *launch.split(),
+        *LAUNCH.split(),
         "-m",
         "wheatedge",
         "train",
@@ -50,6 +52,18 @@ def test_two_processes_train_and_score_as_one_does(tmp_path):
     assert shared["ap50"] > 0
     for name in ("ap50", "ada", "count_mae"):
         assert shared[name] == pytest.approx(getattr(alone, name), abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_run_of_one_process_is_not_resumed_by_two(field, tmp_path, monkeypatch):
+    log = RunFolder.log
+    monkeypatch.setattr(RunFolder, "log", lambda *args: sys.exit() if args[1][1:] else log(*args))
+    with pytest.raises(SystemExit):
+        wheatedge.train(field, tmp_path, size=128, epochs=3, pretrained=False, device="cpu")
+    options = f"--size 128 --epochs 3 --no-pretrained --resume --out {tmp_path}".split()
+    done = python(*LAUNCH.split(), "-m", "wheatedge", "train", field, *options)
+    assert "the number of processes that the run began with" in done.stderr
+    assert (tmp_path / "checkpoint.pt").exists()
 
 
 def test_a_terminated_run_does_not_report_success(field, tmp_path):

@@ -2,22 +2,26 @@
 
 import csv
 import json
+import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import wheatedge
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.scoring import predict
 from wheatedge.model.build import build
-from wheatedge.model.file import load_model
+from wheatedge.model.file import load_model, save_model
 from wheatedge.training.loop import step
+from wheatedge.training.run_folder import RunFolder
 from wheatedge.training.settings.start import load_tuned
 
 SMALL = {"size": 128, "pretrained": False, "quiet": True}
@@ -64,6 +68,8 @@ def test_the_run_folder_explains_itself(run):
         "worst.jpg",
     }
     assert len(history(run)) == 10
+    board = EventAccumulator(str(run / "tensorboard")).Reload().Scalars("loss")
+    assert [e.value for e in board] == pytest.approx([float(row["loss"]) for row in history(run)])
     assert json.loads((run / "settings.json").read_text())["versions"]["torch"] in torch.__version__
     info = load_model(run / "model.safetensors")[1]
     assert info.threshold == json.loads((run / "validation.json").read_text())["threshold"]
@@ -93,6 +99,7 @@ def test_fine_tuning_keeps_what_it_knows_of_a_class_by_name(run):
     wider = build(info.architecture, classes=2)
     load_tuned(wider, str(run), ("weed", *info.class_names))
     assert torch.equal(wider.dense.score.weight[1], tuned.dense.score.weight[0])
+    assert torch.equal(wider.dense.score.weight[0], tuned.dense.score.weight[0])
     assert torch.equal(wider.neck.laterals[0][0].weight, tuned.neck.laterals[0][0].weight)
 
 
@@ -100,10 +107,26 @@ def test_fine_tuning_that_only_does_harm_keeps_the_starting_weights(run, tmp_pat
     start = run / "model.safetensors"
     tuned = wheatedge.train(run.parent / "data", tmp_path, start, epochs=1, learning_rate=0.3)
     torch.testing.assert_close(load_file(tuned), load_file(start), atol=0, rtol=0)
-    assert "No epoch beat" in capsys.readouterr().err
+    assert load_model(tuned)[1] == load_model(start)[1]
+    scores = wheatedge.evaluate(start, run.parent / "data", "val").overall
+    said = capsys.readouterr().err
+    assert f"The start: val AP50 {scores.ap50:.3f}, ADA {scores.ada:.3f}" in said
+    assert "No epoch clearly beat" in said
     options = {"epochs": 1, "learning_rate": 0.3, "keep": "last", "overwrite": True}
     last = wheatedge.train(run.parent / "data", tmp_path, start, **options)
     assert not torch.equal(*(load_file(each)["dense.score.weight"] for each in (last, start)))
+
+
+def test_fine_tuning_replaces_a_start_that_is_clearly_worse(run, tmp_path, capsys):
+    network, info = load_model(run)
+    save_model(network, replace(info, threshold=0.99), start := tmp_path / "blind.safetensors")
+    data = wheatedge.load_dataset(run.parent / "data")
+    few = replace(data, samples=data.split("train").samples[:12] + data.split("val").samples)
+    tuned = wheatedge.train(few, tmp_path / "run", start, epochs=1, learning_rate=0)
+    scores = wheatedge.evaluate(tuned, few).overall
+    assert (
+        f"The result: val AP50 {scores.ap50:.3f}, ADA {scores.ada:.3f}" in capsys.readouterr().err
+    )
 
 
 def test_fine_tuning_learns_other_classes(run, tmp_path):
@@ -139,11 +162,32 @@ def test_a_resumed_run_ends_with_an_unbroken_ones_weights(field, tmp_path, monke
     with pytest.raises(WheatedgeError, match="epochs=4, not 5"):
         wheatedge.train(field, tmp_path / "broken", resume=True, **options | {"epochs": 5})
 
-    resumed = wheatedge.train(field, tmp_path / "broken", resume=True, **options)
+    moved = shutil.copytree(field, tmp_path / "moved", copy_function=shutil.copy)
+    photo = wheatedge.load_dataset(moved).split("train").samples[0].path
+    content = photo.read_bytes()
+    Image.open(photo).rotate(180).save(photo)
+    with pytest.raises(WheatedgeError, match="photos have been replaced"):
+        wheatedge.train(moved, tmp_path / "broken", resume=True, **options)
+    photo.write_bytes(content)
+    with RunFolder(tmp_path / "broken").held(), pytest.raises(WheatedgeError, match="Another run"):
+        wheatedge.train(field, tmp_path / "broken", overwrite=True, **options)
+
+    resumed = wheatedge.train(moved, tmp_path / "broken", resume=True, **options)
     torch.testing.assert_close(load_file(resumed), load_file(unbroken), atol=0, rtol=0)
     losses = [[row["loss"] for row in history(path.parent)] for path in (resumed, unbroken)]
     assert losses[0] == losses[1]
     assert not list(resumed.parent.glob(".*"))
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no full device to write to")
+@pytest.mark.parametrize("name", ["checkpoint.pt", "model.safetensors", "curves.png", "worst.jpg"])
+def test_a_full_disk_is_one_sentence(name, field, tmp_path, monkeypatch):
+    stem, suffix = name.split(".")
+    partial = tmp_path / f".{stem}.{os.getpid()}.partial.{suffix}"
+    after_steps(monkeypatch, 2, lambda parts: partial.symlink_to("/dev/full") or parts)
+    with pytest.raises(WheatedgeError, match="disk is full"):
+        wheatedge.train(field, tmp_path, epochs=2, validate_every=1, **SMALL)
+    assert not (tmp_path / name).exists()
 
 
 def test_a_loss_that_turns_nan_keeps_the_good_model(field, tmp_path, monkeypatch):

@@ -6,12 +6,15 @@ from typing import Annotated
 
 import typer
 
-from wheatedge.cli.arguments import AsJson, Data, Device, Model, Scale, Threshold
+from wheatedge.cli.arguments import AsJson, Device, Model, Scale, Threshold
 from wheatedge.cli.progress import note, progress_bar
-from wheatedge.tables import explained, format_table
+from wheatedge.tables import Row, explained, format_table
 
+Truth = Annotated[
+    Path,
+    typer.Argument(help="A table of image,count; a folder of labelled images; or a label file."),
+]
 _COLUMNS = {
-    "domain": ("domain", ""),
     "images": ("images", "d"),
     "ap50": ("AP50", ".3f"),
     "ap": ("AP", ".3f"),
@@ -28,10 +31,13 @@ _COLUMNS = {
 
 def evaluate(
     model: Model,
-    data: Data,
+    data: Truth,
     split: Annotated[
         str | None,
         typer.Option(help="train, val, test or all. [default: test if there is one, else val]"),
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Compare with this model, photo by photo.")
     ] = None,
     threshold: Threshold = None,
     scale: Scale = None,
@@ -49,7 +55,7 @@ def evaluate(
     as_json: AsJson = False,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the pictures.")] = False,
 ) -> None:
-    """Score a model's boxes and counts against labels, overall and by domain."""
+    """Score a model's boxes and counts against labels, overall, by domain and by class."""
     from wheatedge.evaluation.evaluate import evaluate as run
 
     with progress_bar("Scoring") as progress:
@@ -57,6 +63,7 @@ def evaluate(
             model,
             data,
             split,
+            against=against,
             threshold=threshold,
             scale=scale,
             device=device,
@@ -71,9 +78,27 @@ def evaluate(
     if as_json:
         typer.echo(json.dumps({"split": split, **result.as_json()}, indent=2))
         return
-    cells = [
-        ["-" if row[key] is None else format(row[key], how) for key, (_, how) in _COLUMNS.items()]
-        for row in result
-    ]
+    tables = [_table("domain", result.rows)]
+    if len(result.by_class) > 1:
+        rows = [{"class": name, **scores.as_json()} for name, scores in result.by_class.items()]
+        tables.append(_table("class", rows))
+    if against:
+        cells = [(_COLUMNS[key][0], each.as_difference()) for key, each in result.against.items()]
+        tables.append(
+            format_table(["score", f"{model} less {against} (95% interval)"], cells)
+            + "\nA * marks a difference that chance in the choice of photos does not explain."
+        )
     typer.echo(f"Split {split}, threshold {result.threshold:.3g}, device {result.device}.")
-    typer.echo(explained(format_table([title for title, _ in _COLUMNS.values()], cells)))
+    typer.echo(explained("\n\n".join(tables)))
+
+
+def _table(name: str, rows: list[Row]) -> str:
+    shown = {key: how for key, how in _COLUMNS.items() if any(r[key] is not None for r in rows)}
+    cells = [
+        [
+            row[name],
+            *("-" if row[k] is None else format(row[k], how) for k, (_, how) in shown.items()),
+        ]
+        for row in rows
+    ]
+    return format_table([name, *(title for title, _ in shown.values())], cells)

@@ -22,8 +22,8 @@ Calibrate = Annotated[
     Path | None,
     typer.Option(
         metavar="DATA",
-        help="Photos to calibrate INT8 on. With labels, they also measure the loss of accuracy "
-        "and choose the threshold again.",
+        help="Photos to calibrate INT8 on, and to keep the counts as they were. With labels, they "
+        "also measure the loss of accuracy.",
     ),
 ]
 MaxLoss = Annotated[

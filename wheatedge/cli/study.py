@@ -37,6 +37,9 @@ def study(
     paper: Annotated[
         bool, Option("--paper", help="The paper's protocol, models and split. Needs a GPU.")
     ] = False,
+    score_on: Annotated[
+        Path | None, Option(metavar="DATA", help="Also score every run on this labelled set.")
+    ] = None,
     weights: Weights = None,
     size: int | None = None,
     epochs: int | None = None,
@@ -68,6 +71,7 @@ def study(
         arms=arm or (),
         models=model or (),
         paper=paper,
+        score_on=score_on,
         jobs=jobs,
         **options,
     )

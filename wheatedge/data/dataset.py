@@ -24,6 +24,18 @@ class Sample:
     labels: NDArray[np.int64]
     domain: str = ""
     split: str = "train"
+    count: int | None = None
+    """A manual count, for an image that has no boxes."""
+    crowds: Sample | None = None
+    """COCO's crowd regions, as boxes: what is detected in them is neither right nor wrong."""
+
+    @property
+    def heads(self) -> int:
+        return len(self.labels) if self.count is None else self.count
+
+    def relabelled(self, new_labels: NDArray[np.int64]) -> Sample:
+        crowds = self.crowds and self.crowds.relabelled(new_labels)
+        return replace(self, labels=new_labels[self.labels], crowds=crowds)
 
 
 @dataclass(frozen=True)
@@ -38,8 +50,13 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.samples)
 
+    @property
+    def has_boxes(self) -> bool:
+        """False for a table of manual counts."""
+        return all(sample.count is None for sample in self.samples)
+
     def split(self, name: str) -> Dataset:
-        chosen = tuple(sample for sample in self.samples if sample.split == name)
+        chosen = tuple(sample for sample in self.samples if name in (sample.split, "all"))
         if not chosen:
             known = ", ".join(sorted({sample.split for sample in self.samples}))
             raise WheatedgeError(f"The data has no {name} split; it has: {known}.")

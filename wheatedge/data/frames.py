@@ -44,6 +44,8 @@ def check_images(listing: Listing, decode_all: bool, advance: Advance) -> None:
     for entry in listing.entries:
         if entry.usable and entry.header and len(entry.labels):
             _fit_to_frame(entry, entry.header, listing.problems)
+        if entry.crowds and entry.header:
+            _fit_to_frame(entry.crowds, entry.header, Problems())
 
 
 def _decoding_fault(path: Path) -> str | None:

@@ -30,6 +30,9 @@ class Entry:
     """The boxes are fractions of the image's sides, not pixels."""
     from_sizes: bool = False
     """The boxes were read as a corner and a size, under a heading that does not say so."""
+    count: int | None = None
+    crowds: "Entry | None" = None
+    """COCO's crowd regions, as boxes."""
     header: Header | None = None
     usable: bool = True
     listed_labels: NDArray[np.int64] = field(init=False)
@@ -38,6 +41,11 @@ class Entry:
         self.listed_labels = self.labels
         if not all(0 < side < LARGEST_COORDINATE for side in self.stated_size or ()):
             self.stated_size = None  # Tools write 0 for a size that they do not know.
+
+    def relabel(self, new_labels: NDArray[np.int64]) -> None:
+        self.labels = self.listed_labels = new_labels[self.labels]
+        if self.crowds:
+            self.crowds.relabel(new_labels)
 
 
 @dataclass
@@ -50,6 +58,10 @@ class Listing:
     """How the validation split was made, if the labels had none."""
     fault: str | None = None
     """Why the set cannot be used, if a check has found that it cannot."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(filter(None, [self.split_note, *self.problems.sentences()]))
 
     @property
     def usable(self) -> list[Entry]:

@@ -6,9 +6,11 @@ import numpy as np
 
 from wheatedge.data.boxes import mend_boxes, notice_corners
 from wheatedge.data.dataset import Dataset, Sample
+from wheatedge.data.formats.counts import read_counts
 from wheatedge.data.formats.recognise import read_labels
+from wheatedge.data.formats.rows import NoHeaderError
 from wheatedge.data.frames import Advance, check_images
-from wheatedge.data.listing import Listing
+from wheatedge.data.listing import Entry, Listing
 from wheatedge.data.repeats import drop_repeated_listings, identical_images, keep_splits_apart
 from wheatedge.data.spellings import join_spellings
 from wheatedge.data.splits import make_validation_split
@@ -17,16 +19,32 @@ from wheatedge.errors import WheatedgeError
 
 def load_dataset(path: Path | str, seed: int = 0) -> Dataset:
     """Read labels of any known format. `seed` draws a validation split where they have none."""
-    listing = check_labels(Path(path), seed)
+    return _as_dataset(check_labels(Path(path), seed))
+
+
+def load_boxes_or_counts(path: Path) -> Dataset:
+    """What a model can be scored against. A table of manual counts has the one split `all`."""
+    try:
+        return load_dataset(path)
+    except NoHeaderError:
+        if path.is_dir():
+            raise
+    check_listing(listing := read_counts(path))
+    return _as_dataset(listing)
+
+
+def _as_dataset(listing: Listing) -> Dataset:
     if reason := why_unusable(listing):
         raise WheatedgeError(reason)
-    samples = tuple(
-        Sample(entry.path, entry.boxes_xyxy, entry.labels, entry.domain, entry.split)
-        for entry in listing.usable
-        if entry.path
-    )
-    notes = filter(None, [listing.split_note, *listing.problems.sentences()])
-    return Dataset(samples, listing.class_names, tuple(notes), listing.split_note)
+    samples = tuple(map(_as_sample, listing.usable))
+    return Dataset(samples, listing.class_names, listing.notes, listing.split_note)
+
+
+def _as_sample(entry: Entry) -> Sample:
+    assert entry.path
+    crowds = _as_sample(entry.crowds) if entry.crowds else None
+    boxes, labels = entry.boxes_xyxy, entry.labels
+    return Sample(entry.path, boxes, labels, entry.domain, entry.split, entry.count, crowds)
 
 
 def check_labels(
@@ -36,6 +54,14 @@ def check_labels(
     listing = read_labels(path)
     if not listing.entries:
         raise WheatedgeError(" ".join([f"{path} lists no images.", *listing.problems.sentences()]))
+    make_validation_split(listing, check_listing(listing, decode_all, advance), seed)
+    return listing
+
+
+def check_listing(
+    listing: Listing, decode_all: bool = False, advance: Advance = lambda *_: None
+) -> list[list[Entry]]:
+    """Mend the entries or mark them left out, and give the groups that show the same photo."""
     join_spellings(listing)
     check_images(listing, decode_all, advance)
     identical = identical_images(listing.usable)
@@ -44,8 +70,7 @@ def check_labels(
     notice_corners(listing)
     mend_boxes(listing)
     keep_splits_apart(listing, identical)
-    make_validation_split(listing, identical, seed)
-    return listing
+    return identical
 
 
 def why_unusable(listing: Listing) -> str | None:

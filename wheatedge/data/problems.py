@@ -14,6 +14,7 @@ MEANING_OF_KIND = {
     "images_in_two_splits": "Images that are in two splits",
     "assumed_empty": "Images with no label, kept as empty",
     "unlabelled_images": "Images that no label mentions, left out",
+    "uncounted_images": "Images whose count is empty, left out",
     "boxes_outside_frame": "Boxes that leave the frame, clipped to it",
     "reversed_boxes": "Boxes with their corners in the wrong order, put right",
     "empty_boxes": "Boxes with no area inside the frame, left out",

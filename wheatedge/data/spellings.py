@@ -23,7 +23,7 @@ def join_spellings(listing: Listing) -> None:
     for entry in listing.entries:
         entry.domain = domain_of[entry.domain]
         if len(names) < len(new_labels):
-            entry.labels = entry.listed_labels = new_labels[entry.labels]
+            entry.relabel(new_labels)
     listing.class_names = names
 
 

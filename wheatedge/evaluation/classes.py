@@ -7,6 +7,7 @@ import numpy as np
 
 from wheatedge.data.dataset import Dataset
 from wheatedge.errors import WheatedgeError
+from wheatedge.model_info import ModelInfo
 
 
 def match_classes(names: Sequence[str], model_names: Sequence[str]) -> list[int | None]:
@@ -18,15 +19,24 @@ def match_classes(names: Sequence[str], model_names: Sequence[str]) -> list[int 
 
 def in_model_classes(dataset: Dataset, model_names: tuple[str, ...]) -> Dataset:
     """The data with the model's class names and labels. Classes with no boxes need no match."""
-    used = sorted({label for sample in dataset.samples for label in sample.labels.tolist()})
-    names = [dataset.class_names[label] for label in used]
-    matched = match_classes(names, model_names)
-    if None in matched:
+    names, matched = dataset.class_names, match_classes(dataset.class_names, model_names)
+    new_labels = np.array([-1 if label is None else label for label in matched], np.int64)
+    for sample in dataset.samples:
+        if (unknown := sample.labels[new_labels[sample.labels] < 0]).size:
+            raise WheatedgeError(
+                f"The data has the class {names[unknown[0]]}, but the model has only: "
+                f"{', '.join(model_names)}."
+            )
+    samples = tuple(sample.relabelled(new_labels) for sample in dataset.samples)
+    return replace(dataset, samples=samples, class_names=model_names)
+
+
+def teachers_classes(teacher: object, info: ModelInfo, names: Sequence[str]) -> list[int]:
+    """The teacher's label for each of the data's classes."""
+    labels = [label for label in match_classes(names, info.class_names) if label is not None]
+    if not info.trained or len(labels) < len(names):
         raise WheatedgeError(
-            f"The data has the class {names[matched.index(None)]}, but the model has only: "
-            f"{', '.join(model_names)}."
+            f"The teacher {teacher} must be trained to find all of the data's classes: "
+            f"{', '.join(names)}."
         )
-    model_label = np.zeros(len(dataset.class_names), np.int64)
-    model_label[used] = np.array(matched)
-    samples = (replace(sample, labels=model_label[sample.labels]) for sample in dataset.samples)
-    return replace(dataset, samples=tuple(samples), class_names=model_names)
+    return labels

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wheatedge.bundled import locate
 from wheatedge.data.dataset import Dataset
-from wheatedge.data.load import load_dataset
+from wheatedge.data.load import load_boxes_or_counts
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.evaluation.scoring import Evaluation, evaluate_detector, predict
 from wheatedge.files import check_picture
@@ -20,6 +20,7 @@ def evaluate(
     data: str | os.PathLike[str] | Dataset,
     split: str | None = None,
     *,
+    against: str | os.PathLike[str] | None = None,
     threshold: float | None = None,
     scale: float | None = None,
     device: str = "auto",
@@ -32,8 +33,9 @@ def evaluate(
 ) -> Evaluation:
     """Score a model against labels, as `wheatedge eval` does; `pandas.DataFrame` takes the result.
 
-    `split` is train, val, test or all; by default it is test if there is one, else val. `plot`,
-    `confusion` and `heat_maps` name pictures to draw. `say` is given the command's notes.
+    `split` is train, val, test or all; by default it is test if there is one, else val.
+    `against` is a model to compare with, at its own threshold and scale. `plot`, `confusion` and
+    `heat_maps` name pictures to draw. `say` is given the command's notes.
     """
     pictures = [Path(path).resolve() for path in (plot, confusion, heat_maps) if path]
     if len(set(pictures)) < len(pictures):
@@ -47,14 +49,23 @@ def evaluate(
         with explain_missing_extra():
             from wheatedge.evaluation.heat_maps import draw_heat_maps
 
-    dataset = data if isinstance(data, Dataset) else load_dataset(Path(data))
-    for note in dataset.notes:
-        say(note)
-    split = split or ("test" if any(each.split == "test" for each in dataset.samples) else "val")
-    chosen = dataset if split == "all" else dataset.split(split)
-    with Detector(model, threshold, scale, len(chosen), device) as detector:
+    dataset = read_truth(data, say)
+    if confusion and not dataset.has_boxes:
+        raise WheatedgeError("A confusion matrix needs labelled boxes, and these are only counts.")
+    chosen = dataset.split(split or usual_split(dataset))
+
+    def scored(detector: Detector) -> Evaluation:
         say(detector.describe())
-        result = evaluate_detector(detector, chosen, predict=partial(predict, progress=progress))
+        names = dataset.class_names + detector.info.class_names
+        if dataset.has_boxes and len(names) == len(set(names)) == 2:
+            say(f"The class {names[0]} is taken to be the model's {names[1]}.")
+        with detector:
+            return evaluate_detector(detector, chosen, predict=partial(predict, progress=progress))
+
+    other = against and scored(Detector(against, photos=len(chosen), device=device))
+    result = scored(Detector(model, threshold, scale, len(chosen), device))
+    if isinstance(other, Evaluation):
+        result = result.compared_with(other)
 
     if plot or confusion:  # Matplotlib takes a second to load.
         from wheatedge.evaluation.plots import plot_confusion, plot_counts
@@ -65,3 +76,15 @@ def evaluate(
     if heat_maps:
         draw_heat_maps(Path(model), chosen.samples, result.threshold, Path(heat_maps))
     return result
+
+
+def read_truth(data: str | os.PathLike[str] | Dataset, say: Callable[[str], object]) -> Dataset:
+    dataset = data if isinstance(data, Dataset) else load_boxes_or_counts(Path(data))
+    for note in dataset.notes:
+        say(note)
+    return dataset
+
+
+def usual_split(dataset: Dataset) -> str:
+    splits = {sample.split for sample in dataset.samples}
+    return next((name for name in ("test", "all") if name in splits), "val")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,12 +17,15 @@ from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import Progress, prefetch
 from wheatedge.inference.source import open_source
+from wheatedge.metrics.comparison import Interval, Measures, differences, jackknife
 from wheatedge.metrics.confusion import confusion_matrix
+from wheatedge.metrics.matching import outside_crowds
 from wheatedge.metrics.scores import Scores, score, score_by_domain
-from wheatedge.metrics.threshold import choose_threshold
+from wheatedge.metrics.threshold import FAINTEST, choose_threshold, mend_threshold
 from wheatedge.tables import Row, Table
 
 Predict = Callable[[Detector, Sequence[Sample]], list[Detections]]
+_COMPARED = ("ap50", "ap", "ada", "precision", "recall", "count_mae", "count_bias", "count_rmse")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +38,8 @@ class Evaluation(Table):
     """Unthresholded, one for each sample."""
     threshold: float
     device: str | None = None
-
-    @classmethod
-    def tuned(
-        cls, dataset: Dataset, detections: Sequence[Detections], device: str | None = None
-    ) -> Evaluation:
-        """At the threshold that suits these labels best, which must then be validation data."""
-        return cls(dataset, detections, choose_threshold(detections, dataset.samples), device)
+    against: dict[str, Interval] = field(default_factory=dict)
+    """Its scores less those of another model."""
 
     @cached_property
     def overall(self) -> Scores:
@@ -52,9 +50,53 @@ class Evaluation(Table):
         return score_by_domain(self.detections, self.dataset.samples, self.threshold)
 
     @cached_property
+    def by_class(self) -> dict[str, Scores]:
+        """Empty for manual counts, which have no classes."""
+        scores = {}
+        for label, name in enumerate(self.dataset.class_names * self.dataset.has_boxes):
+            own = [found[found.labels == label] for found in self.detections]
+            truths = [
+                replace(
+                    s,
+                    boxes_xyxy=s.boxes_xyxy[s.labels == label],
+                    labels=s.labels[s.labels == label],
+                )
+                for s in self.dataset.samples
+            ]
+            is_all = len(self.dataset.class_names) == 1
+            scores[name] = self.overall if is_all else score(own, truths, self.threshold)
+        return scores
+
+    @cached_property
+    def judged(self) -> list[Detections]:
+        """Each sample's detections, less those that a crowd region excuses."""
+        return list(map(outside_crowds, self.detections, self.dataset.samples))
+
+    @cached_property
     def counted(self) -> list[Detections]:
-        """Each sample's detections that reach the threshold."""
-        return [found.above(self.threshold) for found in self.detections]
+        """Those that reach the threshold."""
+        return [found.above(self.threshold) for found in self.judged]
+
+    def mended(self, threshold: float) -> Evaluation:
+        """At `threshold`, moved as far as these labels show its counts to be biased."""
+        heads = [sample.heads for sample in self.dataset.samples]
+        return replace(self, threshold=mend_threshold(self.judged, heads, threshold))
+
+    def resampled(self) -> list[Measures]:
+        """The overall scores, and then the jackknife's."""
+        # Faint boxes would take most of the time, and have no part in how the scores vary.
+        found = [each.above(FAINTEST * self.threshold) for each in self.detections]
+
+        def measure(chosen: np.ndarray) -> Measures:
+            samples = [self.dataset.samples[index] for index in chosen]
+            return score([found[index] for index in chosen], samples, self.threshold).as_json()
+
+        return [self.overall.as_json(), *jackknife(measure, len(found))]
+
+    def compared_with(self, other: Evaluation) -> Evaluation:
+        return replace(
+            self, against=differences([self.resampled()], [other.resampled()], _COMPARED)
+        )
 
     @cached_property
     def confusion(self) -> np.ndarray:
@@ -64,7 +106,7 @@ class Evaluation(Table):
     def rows(self) -> list[Row]:  # type: ignore[override]
         domains = self.by_domain.items() if any(self.by_domain) else []
         return [
-            {"domain": name, **asdict(scores)}
+            {"domain": name, **scores.as_json()}
             for name, scores in (*domains, ("overall", self.overall))
         ]
 
@@ -72,17 +114,19 @@ class Evaluation(Table):
     def by_image(self) -> list[Row]:
         """A table of each image's labelled and counted heads."""
         return [
-            {"image": str(s.path), "domain": s.domain, "labelled": len(s.labels), "count": len(c)}
+            {"image": str(s.path), "domain": s.domain, "labelled": s.heads, "count": len(c)}
             for s, c in zip(self.dataset.samples, self.counted, strict=True)
         ]
 
     def as_json(self) -> dict[str, Any]:
         """What `eval --json` prints, and a run folder keeps in `validation.json`."""
         return {
-            **asdict(self.overall),
+            **self.overall.as_json(),
             "threshold": self.threshold,
             "device": self.device,
-            "by_domain": {domain: asdict(scores) for domain, scores in self.by_domain.items()},
+            "by_domain": {domain: scores.as_json() for domain, scores in self.by_domain.items()},
+            "by_class": {name: scores.as_json() for name, scores in self.by_class.items()},
+            "against": {name: asdict(change) for name, change in self.against.items()},
         }
 
 
@@ -103,9 +147,8 @@ def evaluate_detector(
     """
     dataset = in_model_classes(dataset, detector.info.class_names)
     found = predict(detector, dataset.samples)
-    if tune:
-        return Evaluation.tuned(dataset, found, detector.device)
-    return Evaluation(dataset, found, detector.threshold, detector.device)
+    threshold = choose_threshold(found, dataset.samples) if tune else detector.threshold
+    return Evaluation(dataset, found, threshold, detector.device)
 
 
 def predict_at_one_scale(

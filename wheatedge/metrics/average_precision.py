@@ -1,6 +1,8 @@
 """COCO's average precision, with no cap on an image's detections."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
@@ -18,12 +20,13 @@ def coco_precision(
     most = max(map(len, detections))
     if not classes or not most:
         return np.zeros((10, 101))
-    truths = [
-        Detections(s.boxes_xyxy, np.ones(len(s.labels), np.float32), s.labels) for s in samples
-    ]
-    evaluator = COCOeval_faster(
-        _as_coco(truths, classes), _as_coco(detections, classes), "bbox", print_function=_ignore
-    )
+    truths, results = [], []
+    for image, (found, sample) in enumerate(zip(detections, samples, strict=True)):
+        truths += _annotations(image, sample, "iscrowd", repeat(0))
+        truths += _annotations(image, sample.crowds, "iscrowd", repeat(1)) if sample.crowds else []
+        results += _annotations(image, found, "score", found.scores.tolist())
+    sides = (_as_coco(each, len(samples), classes) for each in (truths, results))
+    evaluator = COCOeval_faster(*sides, "bbox", print_function=lambda *_: None)
     evaluator.params.maxDets = [most]
     evaluator.params.areaRng, evaluator.params.areaRngLbl = [[0, 1]], ["all"]
     evaluator.evaluate()
@@ -31,29 +34,25 @@ def coco_precision(
     return evaluator.eval["precision"][:, :, :, 0, 0].mean(axis=2)
 
 
-def _as_coco(images: Sequence[Detections], classes: list[int]) -> COCO:
+def _annotations(
+    image: int, marked: Sample | Detections, key: str, values: Iterable[float]
+) -> list[dict[str, Any]]:
     """Areas are all 1: COCO uses them only to break scores down by size, which we do not."""
-    boxes = np.concatenate([image.boxes_xyxy for image in images], dtype=np.float64)
+    boxes = marked.boxes_xyxy.astype(np.float64)
     boxes[:, 2:] -= boxes[:, :2]
-    columns = (
-        np.repeat(np.arange(len(images)), [len(image) for image in images]),
-        np.concatenate([image.labels for image in images]),
-        boxes,
-        np.concatenate([image.scores for image in images]),
-    )
-    rows = zip(*(column.tolist() for column in columns), strict=True)
-    annotations = [
-        {"id": key, "image_id": image, "category_id": label, "bbox": box, "score": score, "area": 1}
-        for key, (image, label, box, score) in enumerate(rows, 1)
+    return [
+        {"image_id": image, "category_id": label, "bbox": box, "area": 1, key: value}
+        for label, box, value in zip(marked.labels.tolist(), boxes.tolist(), values, strict=False)
     ]
+
+
+def _as_coco(annotations: list[dict[str, Any]], images: int, classes: list[int]) -> COCO:
+    for number, annotation in enumerate(annotations, 1):
+        annotation["id"] = number
     return COCO(
         {
-            "images": [{"id": index} for index in range(len(images))],
+            "images": [{"id": index} for index in range(images)],
             "categories": [{"id": label} for label in classes],
             "annotations": annotations,
         }
     )
-
-
-def _ignore(*_: object) -> None:
-    """Takes the evaluator's running commentary."""

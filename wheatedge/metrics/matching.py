@@ -44,6 +44,17 @@ def match(detections: Detections, sample: Sample) -> Matches:
     return Matches(hits, missed)
 
 
+def outside_crowds(detections: Detections, sample: Sample) -> Detections:
+    """Without those that hit no box and lie mostly in a crowd region of their class."""
+    if sample.crowds is None:
+        return detections
+    boxes, regions = detections.boxes_xyxy[:, None], sample.crowds.boxes_xyxy
+    shared = np.minimum(boxes, regions)[..., 2:] - np.maximum(boxes, regions)[..., :2]
+    is_inside = shared.clip(0).prod(2) >= HIT_IOU * (boxes[..., 2:] - boxes[..., :2]).prod(2)
+    is_inside &= detections.labels[:, None] == sample.crowds.labels
+    return detections[match(detections, sample).hits | ~is_inside.any(axis=1)]
+
+
 def nearest_truths(detections: Detections, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """Each detection's truth and their IoU, in blocks: a whole photo has thousands of both."""
     targets, overlaps = [], []

@@ -1,8 +1,9 @@
 """Every score of a set of detections, overall and by domain."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from wheatedge.metrics.tally import Tally
 
 @dataclass(frozen=True)
 class Scores:
-    """Plain finite numbers, fit for JSON; None where the labels leave a score undefined."""
+    """None where the labels leave a score undefined. Manual counts leave those of boxes NaN."""
 
     images: int
     boxes: int
@@ -33,6 +34,12 @@ class Scores:
     """RMSE over the mean true count; None if there are no boxes."""
     count_r2: float | None
     """About the line counted = true; None if every image has the same true count."""
+
+    def as_json(self) -> dict[str, float | None]:
+        return {
+            name: None if value is None or math.isnan(value) else value
+            for name, value in asdict(self).items()
+        }
 
     @property
     def fitness(self) -> float:
@@ -54,7 +61,7 @@ def score(detections: Sequence[Detections], samples: Sequence[Sample], threshold
     curves = coco_precision(detections, samples) if truths else np.array([[precision]])
     errors = tally.counted - tally.truths
     squared_error, variance = float(np.mean(errors**2)), float(tally.truths.var())
-    return Scores(
+    scores = Scores(
         images=len(samples),
         boxes=truths,
         ap50=float(curves[0].mean()),
@@ -68,6 +75,10 @@ def score(detections: Sequence[Detections], samples: Sequence[Sample], threshold
         count_relative_rmse=squared_error**0.5 * len(samples) / truths if truths else None,
         count_r2=1 - squared_error / variance if variance else None,
     )
+    if all(sample.count is None for sample in samples):
+        return scores
+    nan = math.nan
+    return replace(scores, boxes=0, ap50=nan, ap=nan, ada=nan, precision=nan, recall=nan)
 
 
 def score_by_domain(

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from wheatedge.data.dataset import Sample
 from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
-from wheatedge.metrics.matching import match
+from wheatedge.metrics.matching import match, outside_crowds
+
+_COUNT_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,10 @@ class Tally:
         cuts = thresholds.astype(np.float32)
         counted, hits = [], []
         for found, sample in zip(detections, samples, strict=True):
-            kept = found.above(float(cuts.min()))
+            kept = outside_crowds(found.above(float(cuts.min())), sample)
             counted.append(_count_from(kept.scores, cuts))
             hits.append(_count_from(kept.scores[match(kept, sample).hits], cuts))
-        truths = np.array([[len(sample.labels)] for sample in samples])
+        truths = np.array([[sample.heads] for sample in samples])
         domains = np.array([sample.domain for sample in samples])
         return cls(truths, np.array(counted), np.array(hits), domains)
 
@@ -42,6 +44,11 @@ class Tally:
         """TP / (TP + FP + FN) as (images, thresholds); 1 where both sides are empty."""
         union = self.truths + self.counted - self.hits
         return np.where(union == 0, 1.0, self.hits / np.maximum(union, 1))
+
+    def merit(self) -> NDArray[np.float64]:
+        """Accuracy is nearly flat around its peak while counts are not, so this holds both."""
+        count_error = np.abs(self.counted - self.truths) / (self.truths.mean() or 1)
+        return self.accuracy() - _COUNT_WEIGHT * count_error
 
     def ada(self) -> NDArray[np.float64]:
         """Average domain accuracy (thresholds,): the mean within each domain, then over them."""

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,15 +16,17 @@ from rich.table import Table
 from wheatedge.drawing import save_figure
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import write_text
-from wheatedge.studies.summary import METRICS, Interval, Row
+from wheatedge.metrics.comparison import Interval
+from wheatedge.studies.summary import METRICS, Row
 from wheatedge.tables import explained
 
 _FILES = ("study.txt", "study.json", "study.png")
 _PLOTTED = ("ap50", "overlap_recall", "covered_recall")
 _KEY = (
-    "Means over seeds, with 95% intervals. They cover chance in training, not in the choice of "
-    "images.\nA * marks an interval that is clear of the first arm's. Val chose each run's epoch "
-    "and threshold."
+    "Scores are means over seeds, with 95% intervals for the chance in training. Val chose each "
+    "run's epoch and threshold.\nDifferences are from the first arm, paired by seed and by image. "
+    "Their 95% intervals cover the chance in both:\nan effect beyond either end is ruled out, and "
+    "a * marks an interval that leaves out zero."
 )
 
 
@@ -54,16 +57,18 @@ class Report:
         save_figure(self._figure(), picture)
 
     def __str__(self) -> str:
-        console = Console(file=(text := io.StringIO()), width=200, markup=False, emoji=False)
+        console = Console(file=(text := io.StringIO()), width=250, markup=False, emoji=False)
         console.print(f"{self.study}: {self.about}\n{self.set_up}", soft_wrap=True)
-        console.print(self._arms(), *map(self._scores, self._splits()))
+        console.print(
+            self._arms(), *(table for split in self._splits() for table in self._scores(split))
+        )
         console.print(_KEY, f"Timed in torch, FP32, one image, on {self.timed_on}.", sep="\n")
         if self.paper:
             console.print(f"Paper: {self.paper}", soft_wrap=True)
         return explained("\n".join(map(str.rstrip, text.getvalue().splitlines()))) + "\n"
 
     def _splits(self) -> list[str]:
-        return [split for split in ("val", "test") if all(split in r.scores for r in self.rows)]
+        return list(self.rows[0].scores)
 
     def _arms(self) -> Table:
         titles = "model", "arm", "start", "training", "seeds", "M parameters", "ms", "paper"
@@ -76,13 +81,18 @@ class Report:
             )
         return table
 
-    def _scores(self, split: str) -> Table:
-        table = Table(f"{split}: model", "arm", *METRICS.values(), box=box.MARKDOWN)
+    def _scores(self, split: str) -> list[Table]:
+        means, gains = (
+            Table(f"{split}{kind}: model", "arm", *METRICS.values(), box=box.MARKDOWN)
+            for kind in ("", ", differences")
+        )
         for row in self.rows:
-            own, control = row.scores[split], self.rows[row.control].scores[split]
-            cells = [_cell(own[name], control[name]) if name in own else "" for name in METRICS]
-            table.add_row(row.model, row.arm, *cells)
-        return table
+            means.add_row(row.model, row.arm, *_cells(row.scores[split], _with_margin))
+            if row.differences:
+                gains.add_row(
+                    row.model, row.arm, *_cells(row.differences[split], Interval.as_difference)
+                )
+        return [table for table in (means, gains) if table.rows]
 
     def _figure(self) -> Figure:
         has_paper = any(row.paper is not None for row in self.rows)
@@ -100,8 +110,9 @@ class Report:
         names = [", ".join(dict.fromkeys([row.model, row.arm])) for row in self.rows]
         panels[0].set_yticks(range(len(names)), names)
         panels[0].set_ylim(len(names) - 0.5, -0.5)
-        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-        figure.suptitle(f"{self.study}: means over seeds, with 95% intervals", parse_math=False)
+        figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+        title = f"{self.study}: differences from the first arm, with 95% intervals"
+        figure.suptitle(title, parse_math=False)
         return figure
 
     def _draw(self, axes: Axes, metric: str) -> None:
@@ -109,14 +120,18 @@ class Report:
             points = [
                 (each.mean, at + 0.2 * number - 0.1, each.margin or 0)
                 for at, row in enumerate(self.rows)
-                if (each := row.scores[split].get(metric))
+                if (each := row.differences.get(split, {}).get(metric))
             ]
             if points:
                 means, places, margins = zip(*points, strict=True)
                 axes.errorbar(means, places, xerr=margins, fmt=f"oC{number}", label=split)
+        axes.axvline(0, color="black", linewidth=0.8)
         axes.set_title(METRICS[metric], fontsize="medium")
 
 
-def _cell(own: Interval, control: Interval) -> str:
-    margin = "" if own.margin is None else f" ± {own.margin:.3f}"
-    return f"{own.mean:.3f}{margin}{' *' * own.is_apart_from(control)}"
+def _cells(intervals: dict[str, Interval], show: Callable[[Interval], str]) -> list[str]:
+    return [show(intervals[name]) if name in intervals else "" for name in METRICS]
+
+
+def _with_margin(score: Interval) -> str:
+    return f"{score.mean:.3f}" + ("" if score.margin is None else f" ± {score.margin:.3f}")

@@ -14,13 +14,14 @@ from rich.console import Console
 
 from wheatedge import bundled
 from wheatedge.data.dataset import Dataset
-from wheatedge.data.load import load_dataset
 from wheatedge.errors import WheatedgeError
+from wheatedge.evaluation.classes import in_model_classes
+from wheatedge.evaluation.evaluate import read_truth
 from wheatedge.model.architecture import BASELINES, PRESETS
 from wheatedge.studies.definition import Study, TrainOptions, merged, read_study
 from wheatedge.studies.report import Report, check_room
 from wheatedge.studies.summary import summarise
-from wheatedge.studies.trial import Trial
+from wheatedge.studies.trial import HELD_OUT, Trial
 
 _MODELS = (*PRESETS, *BASELINES, bundled.NAME)
 _MOST_SEEDS = 100
@@ -35,6 +36,7 @@ def run_study(
     arms: Sequence[str] = (),
     models: Sequence[str] = (),
     paper: bool = False,
+    score_on: str | Path | Dataset | None = None,
     jobs: int = 1,
     quiet: bool = False,
     **options: Any,
@@ -43,6 +45,7 @@ def run_study(
 
     `arms` and `models` choose what to train, and `paper` takes the paper's protocol, models and
     split. `options` go to `wheatedge.train` for every arm. `jobs` runs are trained at once.
+    `score_on` is another labelled set, all of whose images are scored as the split `other`.
     """
     study, out = read_study(name), Path(out)
     if not 1 <= seeds <= _MOST_SEEDS or jobs < 1:
@@ -52,12 +55,15 @@ def run_study(
     if paper and not study.paper.protocol:
         raise WheatedgeError(f"The study {study.name} names no paper's protocol.")
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, quiet=quiet)
-    dataset = data if isinstance(data, Dataset) else load_dataset(Path(data))
-    for note in dataset.notes:
-        console.print(note)
-    dataset = replace(dataset, notes=())
+    dataset = replace(read_truth(data, console.print), notes=())
     if is_resplit := paper and study.paper.random_split > 0:
         dataset = _split_at_random(dataset, study.paper.random_split)
+    if score_on:
+        other = in_model_classes(read_truth(score_on, console.print), dataset.class_names)
+        added = (replace(sample, split="other") for sample in other.samples)
+        dataset = replace(dataset, samples=(*dataset.samples, *added))
+    if not dataset.has_boxes:
+        raise WheatedgeError("A study needs labelled boxes, and these are only counts.")
 
     given = {name: value for name, value in options.items() if value is not None}
     shared = merged(study.train, {"protocol": study.paper.protocol} if paper else {}, given)
@@ -80,6 +86,7 @@ def run_study(
     # The report also holds what earlier calls trained in the same way.
     every = trials_on(list(dict.fromkeys([*models, *_MODELS])))
     finished = [trial for trial in every if _belongs(trial)]
+    _run([trial for trial in finished if not trial.scores()], jobs, console)
     set_up = _set_up(dataset, shared, is_resplit)
     timed_on = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
     rows = summarise(study, finished)
@@ -106,7 +113,7 @@ def _arms(
 
 def _belongs(trial: Trial) -> bool:
     try:
-        return bool(trial.scores()) and not trial.difference()
+        return trial.is_trained() and not trial.difference()
     except WheatedgeError:  # This call's options do not suit that model.
         return False
 
@@ -166,7 +173,7 @@ def _run(trials: list[Trial], jobs: int, console: Console) -> None:
 def _set_up(dataset: Dataset, shared: TrainOptions, is_resplit: bool) -> str:
     splits = [sample.split for sample in dataset.samples]
     sizes = ", ".join(
-        f"{splits.count(name)} {name}" for name in ("train", "val", "test") if name in splits
+        f"{splits.count(name)} {name}" for name in ("train", *HELD_OUT) if name in splits
     )
     options = ", ".join(f"{name}={value}" for name, value in shared.items()) or "the defaults"
     return f"Images: {sizes}{', split at random' * is_resplit}. Training: {options}."

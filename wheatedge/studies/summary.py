@@ -5,15 +5,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-
-import numpy as np
-from scipy import stats
+from itertools import product
 
 from wheatedge.data.synthetic import draw_field
 from wheatedge.export.runtime.open import open_runtime
-from wheatedge.model.file import load_network
+from wheatedge.metrics.comparison import Interval, differences
+from wheatedge.model.file import load_network, read_info
 from wheatedge.studies.definition import Study
-from wheatedge.studies.trial import SplitScores, Trial
+from wheatedge.studies.trial import Trial
 from wheatedge.timing import median_ms
 
 METRICS = {
@@ -29,25 +28,6 @@ _TIMING_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Interval:
-    mean: float
-    margin: float | None
-    """Half of Student's 95% interval; None from one seed."""
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Interval":
-        if len(values) < 2:
-            return cls(values[0], None)
-        margin = stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-        return cls(float(np.mean(values)), float(margin))
-
-    def is_apart_from(self, other: "Interval") -> bool:
-        if self.margin is None or other.margin is None:
-            return False
-        return abs(self.mean - other.mean) > self.margin + other.margin
-
-
-@dataclass(frozen=True)
 class Row:
     model: str
     arm: str
@@ -56,7 +36,9 @@ class Row:
     training: str
     seeds: list[int]
     scores: dict[str, dict[str, Interval]]
-    """By split, then by metric."""
+    """By split, then by metric. The intervals cover the seeds alone."""
+    differences: dict[str, dict[str, Interval]]
+    """Its scores less its control's, paired by seed and by image. The intervals cover both."""
     control: int
     """The row that it is compared with: the first arm on the same model."""
     paper: float | None
@@ -75,24 +57,41 @@ def summarise(study: Study, trials: Sequence[Trial]) -> list[Row]:
     for ((model, arm), seeds), cost in zip(arms.items(), costs, strict=True):
         # Arms that name their own models are compared with one another.
         control = controls.setdefault(None if "model" in study.arms[arm] else model, len(rows))
-        scores = _intervals([trial.scores() or {} for trial in seeds])
+        scores, gains = _scores(seeds), _gains(seeds, list(arms.values())[control])
         saved = seeds[0].folder.saved()
         weights, settings = saved["model"]["weights"], saved["settings"]
         length = "{epochs} epochs" if settings["epochs"] else "{minutes} minutes"
         training = f"{{size}} px, batch {{batch_size}}, {length}".format(**settings)
         numbers, paper = [trial.seed for trial in seeds], study.published(arm, model)
-        rows.append(Row(model, arm, weights, training, numbers, scores, control, paper, *cost))
+        rows.append(
+            Row(model, arm, weights, training, numbers, scores, gains, control, paper, *cost)
+        )
     return rows
 
 
-def _intervals(runs: list[SplitScores]) -> dict[str, dict[str, Interval]]:
-    scores: dict[str, dict[str, Interval]] = {}
-    for split in filter(lambda split: all(split in run for run in runs), runs[0]):
-        scores[split] = {}
-        for metric in METRICS:
-            if values := [value for run in runs if (value := run[split][metric]) is not None]:
-                scores[split][metric] = Interval.of(values)
+def _scores(trials: list[Trial]) -> dict[str, dict[str, Interval]]:
+    runs = [trial.scores() or {} for trial in trials]
+    scores: dict[str, dict[str, Interval]] = {split: {} for split in runs[0]}
+    for split, metric in product(scores, METRICS):
+        if values := [value for run in runs if (value := run[split][0][metric]) is not None]:
+            scores[split][metric] = Interval.of(values)
     return scores
+
+
+def _gains(trials: list[Trial], controls: list[Trial]) -> dict[str, dict[str, Interval]]:
+    pairs = [
+        (a.scores() or {}, b.scores() or {})
+        for a, b in product(trials, controls)
+        if a.seed == b.seed and a is not b
+    ]
+    gains = {}
+    for split in pairs[0][0] if pairs else ():
+        found = differences(
+            [a[split] for a, _ in pairs], [b[split] for _, b in pairs], list(METRICS)
+        )
+        # One seed cannot show the chance in training.
+        gains[split] = found if pairs[1:] else {k: Interval(v.mean, None) for k, v in found.items()}
+    return gains
 
 
 def _costs(trials: list[Trial]) -> list[tuple[int, float]]:
@@ -100,9 +99,8 @@ def _costs(trials: list[Trial]) -> list[tuple[int, float]]:
     shapes, parameters = [], {}
     passes: dict[str, Callable[[], object]] = {}
     for trial in trials:
-        saved = trial.folder.saved()
-        size = saved["settings"]["size"]
-        shapes.append(shape := json.dumps([saved["model"], size]))
+        size = read_info(trial.folder.model).input_size
+        shapes.append(shape := json.dumps([trial.folder.saved()["model"], size]))
         if shape not in passes:
             network = load_network(trial.folder.model)[0]
             parameters[shape] = sum(weight.numel() for weight in network.parameters())

@@ -2,7 +2,8 @@
 
 import json
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +12,27 @@ from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.data.images import read_image
 from wheatedge.detections import Detections
 from wheatedge.evaluation.scoring import evaluate_detector
-from wheatedge.export.runtime.open import open_runtime
 from wheatedge.files import write_text
 from wheatedge.inference.detector import Detector
+from wheatedge.metrics.comparison import Measures, jackknife
 from wheatedge.metrics.matching import match
 from wheatedge.options import as_changes
 from wheatedge.studies.definition import TrainOptions
 from wheatedge.studies.hidden_heads import cover_heads, overlapping
 from wheatedge.training.run_folder import RunFolder
-from wheatedge.training.settings.run import Run, Stored, labels_checksum, resolve_run
+from wheatedge.training.settings.run import (
+    Run,
+    Stored,
+    labels_checksum,
+    photos_checksum,
+    resolve_run,
+)
 from wheatedge.training.settings.start import Start
 from wheatedge.training.train import train
 
-SplitScores = dict[str, dict[str, float | None]]
+SplitScores = dict[str, list[Measures]]
+"""For each held-out split, the scores on all its images and then the jackknife's."""
+HELD_OUT = ("val", "test", "other")
 
 
 @dataclass(frozen=True)
@@ -68,14 +77,14 @@ class Trial:
 
     def scores(self) -> SplitScores | None:
         """None until the trial is finished, or if the held-out images have changed since."""
-        path = self.folder.path / "scores.json"
-        scores = json.loads(path.read_bytes()) if path.exists() else {}
-        return scores if scores.pop("checksum", None) == self._checksum() else None
+        return json.loads(self._scores.read_bytes()) if self._scores.exists() else None
 
-    def _checksum(self) -> list[int]:
-        samples = self.dataset.samples
-        groups = ascii([(sample.split, sample.domain) for sample in samples])
-        return [labels_checksum(samples), zlib.crc32(groups.encode())]
+    @cached_property
+    def _scores(self) -> Path:
+        samples = [sample for sample in self.dataset.samples if sample.split in HELD_OUT]
+        groups = [(sample.split, sample.domain) for sample in samples]
+        key = ascii([groups, labels_checksum(samples), photos_checksum(samples)])
+        return self.folder.path / f"scores-{zlib.crc32(key.encode()):08x}.json"
 
     def run(self, quiet: bool) -> None:
         """Go on from wherever an earlier call stopped."""
@@ -85,24 +94,30 @@ class Trial:
             start = {"resume": resume, "overwrite": folder.has_begun() and not resume}
             options = {**self.options, **start, "seed": self.seed, "quiet": quiet}
             train(self.dataset, folder.path, self.model, **options)
-        held_out = sorted({"val", "test"} & {sample.split for sample in self.dataset.samples})
-        with Detector.at_training_scale(open_runtime(folder.model)) as detector:
-            scores = {
-                split: _score(detector, self.dataset.split(split)) for split in held_out[::-1]
-            }
-        record = {**scores, "checksum": self._checksum()}
-        write_text(folder.path / "scores.json", json.dumps(record, indent=2))
+        scores, splits = {}, {sample.split for sample in self.dataset.samples}
+        with Detector(folder.model) as searching:
+            fixed = Detector.at_training_scale(searching.runtime)
+            for split in filter(splits.__contains__, HELD_OUT):
+                # Other photos may have any scale, and a fine-tune may have kept its start's.
+                is_known = split != "other" and folder.saved()["model"]["weights"] != "file"
+                scores[split] = _score(fixed if is_known else searching, self.dataset.split(split))
+        write_text(self._scores, json.dumps(scores))
 
 
-def _score(detector: Detector, dataset: Dataset) -> dict[str, float | None]:
+def _score(detector: Detector, dataset: Dataset) -> list[Measures]:
     result = evaluate_detector(detector, dataset)
     overlapped, covered = [], []
     for index, sample in enumerate(result.dataset.samples):
         overlapped.append(_found(result.counted[index], sample)[overlapping(sample)])
         image, chosen = cover_heads(read_image(sample.path), sample, seed=index)
         covered.append(_found(detector(image), sample)[chosen])
-    scores = asdict(result.overall)
-    return scores | {"overlap_recall": _share(overlapped), "covered_recall": _share(covered)}
+
+    def hidden(chosen: np.ndarray) -> Measures:
+        kinds = {"overlap_recall": overlapped, "covered_recall": covered}
+        return {name: _share([flags[index] for index in chosen]) for name, flags in kinds.items()}
+
+    recalls = [hidden(np.arange(len(dataset))), *jackknife(hidden, len(dataset))]
+    return [{**usual, **more} for usual, more in zip(result.resampled(), recalls, strict=True)]
 
 
 def _found(detections: Detections, sample: Sample) -> np.ndarray:

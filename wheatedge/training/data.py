@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from wheatedge.data.dataset import Dataset, Sample
-from wheatedge.data.folders import Photos, photos_under
-from wheatedge.data.frames import check_images
+from wheatedge.data.folders import photos_under
 from wheatedge.data.listing import Entry, Listing, boxes_array
-from wheatedge.data.load import load_dataset
+from wheatedge.data.load import check_listing, load_dataset
 from wheatedge.data.problems import Problems
-from wheatedge.data.repeats import drop_repeated_listings, identical_images, keep_splits_apart
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.classes import match_classes
 
@@ -24,13 +22,20 @@ _MOST_SIZE_RATIO = 2
 _LABELLED_TO_ONE_UNLABELLED, _MOST_REPEATS = 3, 4
 
 
-def training_data(data: Source | Sequence[Source], empty: Sequence[str | Path] = ()) -> Dataset:
-    """Classes are joined by name. If any set has a val split of its own, no other is drawn."""
+def training_data(
+    data: Source | Sequence[Source],
+    empty: Sequence[str | Path] = (),
+    unlabelled: Sequence[str | Path] = (),
+) -> Dataset:
+    """Classes are joined by name. If any set has a val split of its own, no other is drawn.
+
+    The `unlabelled` photos have no boxes until `with_model_labels` gives them some.
+    """
     sources = [data] if isinstance(data, str | Path | Dataset) else data
     sets = [each if isinstance(each, Dataset) else load_dataset(Path(each)) for each in sources]
     if not sets:
         raise WheatedgeError("Training needs at least one set of labelled images.")
-    if len(sets) == 1 and not empty:
+    if len(sets) == 1 and not empty and not unlabelled:
         return sets[0]
     if any(_has_own_val(each) for each in sets):
         sets = [_without_drawn_val(each) for each in sets]
@@ -44,29 +49,35 @@ def training_data(data: Source | Sequence[Source], empty: Sequence[str | Path] =
             notes.append(f"The class {names[0]} is taken to be {class_names[0]}.")
         class_names += tuple(n for n, label in zip(names, matched, strict=True) if label is None)
         labels = np.array(match_classes(names, class_names), np.int64)
-        samples += [replace(sample, labels=labels[sample.labels]) for sample in dataset.samples]
+        samples += [sample.relabelled(labels) for sample in dataset.samples]
     notes += _size_notes(sets)
-    if empty:
-        photos = _photos_in(empty)
-        samples += _without_boxes(photos, EMPTY_DOMAIN)
-        notes += photos.notes()
+    for paths, domain in ((empty, EMPTY_DOMAIN), (unlabelled, MODEL_LABELLED_DOMAIN)):
+        if paths:
+            known = [sample.path for sample in samples] * (domain == MODEL_LABELLED_DOMAIN)
+            photos = photos_under(map(Path, paths), besides=known)
+            if not photos.files:
+                other = " other than the labelled ones" * bool(known)
+                raise WheatedgeError(f"There are no photos in {', '.join(map(str, paths))}{other}.")
+            samples += [
+                Sample(path, boxes_array(), np.zeros(0, np.int64), domain) for path in photos.files
+            ]
+            notes += photos.notes()
     return _checked_together(Dataset(tuple(samples), class_names, tuple(notes)))
 
 
-def with_unlabelled(dataset: Dataset, unlabelled: Sequence[str | Path], label: Labeller) -> Dataset:
+def with_model_labels(dataset: Dataset, label: Labeller) -> Dataset:
     """A few photos beside a large set would teach little, so they are repeated in each epoch."""
-    photos = _photos_in(unlabelled, besides=[sample.path for sample in dataset.samples])
-    added = _without_boxes(photos, MODEL_LABELLED_DOMAIN)
-    checked = _checked_together(replace(dataset, samples=(*dataset.samples, *added)))
-    usable = [sample.path for sample in checked.samples if sample.domain == MODEL_LABELLED_DOMAIN]
+    usable = [sample.path for sample in dataset.samples if sample.domain == MODEL_LABELLED_DOMAIN]
+    others = (sample for sample in dataset.samples if sample.domain != MODEL_LABELLED_DOMAIN)
+    dataset = replace(dataset, samples=tuple(others))
     if not usable:
-        raise WheatedgeError(f"No unlabelled photo can be used. {checked.notes[-1]}")
+        raise WheatedgeError(f"No unlabelled photo can be used. {dataset.notes[-1]}")
     new = replace(dataset, samples=tuple(label(usable, dataset.class_names)))
     wanted = len(dataset.split("train")) / _LABELLED_TO_ONE_UNLABELLED
     repeats = min(max(round(wanted / len(new)), 1), _MOST_REPEATS)
     boxes = sum(len(sample.labels) for sample in new.samples)
     note = f"{len(new):,} unlabelled photos have {boxes:,} model-labelled boxes."
-    notes = *checked.notes, *photos.notes(), note, *_size_notes([dataset, new])
+    notes = *dataset.notes, note, *_size_notes([dataset, new])
     return replace(dataset, samples=dataset.samples + repeats * new.samples, notes=notes)
 
 
@@ -80,18 +91,6 @@ def object_size(dataset: Dataset) -> float | None:
     """The median square root of a box's area, in the photos' own pixels."""
     boxes = np.concatenate([sample.boxes_xyxy for sample in dataset.samples])
     return float(np.median(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)))) if len(boxes) else None
-
-
-def _photos_in(paths: Sequence[str | Path], besides: Sequence[Path] = ()) -> Photos:
-    photos = photos_under(map(Path, paths), besides)
-    if not photos.files:
-        other = " other than the labelled ones" * bool(besides)
-        raise WheatedgeError(f"There are no photos in {', '.join(map(str, paths))}{other}.")
-    return photos
-
-
-def _without_boxes(photos: Photos, domain: str) -> list[Sample]:
-    return [Sample(path, boxes_array(), np.zeros(0, np.int64), domain) for path in photos.files]
 
 
 def _has_own_val(dataset: Dataset) -> bool:
@@ -123,17 +122,13 @@ def _checked_together(dataset: Dataset) -> Dataset:
         for s in dataset.samples
     ]
     listing = Listing("several", entries, dataset.class_names, Problems())
-    check_images(listing, False, lambda *_: None)
-    identical = identical_images(listing.usable)
-    for group in identical:
+    for group in check_listing(listing):
         empties = [entry for entry in group if entry.domain == EMPTY_DOMAIN]
         if empties and (labelled := [entry for entry in group if len(entry.labels)]):
             raise WheatedgeError(
                 f"{empties[0].name} is given as empty, but {labelled[0].name} is the same photo "
                 "and has boxes: --empty is only for photos with nothing to find."
             )
-    drop_repeated_listings(listing, identical)
-    keep_splits_apart(listing, [[entry for entry in group if entry.usable] for group in identical])
     samples = (s for s, entry in zip(dataset.samples, entries, strict=True) if entry.usable)
-    notes = dict.fromkeys([*dataset.notes, *listing.problems.sentences()])
+    notes = dict.fromkeys([*dataset.notes, *listing.notes])
     return Dataset(tuple(samples), dataset.class_names, tuple(notes))

@@ -8,7 +8,7 @@ import numpy as np
 from wheatedge.data.dataset import Sample
 from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
-from wheatedge.evaluation.classes import match_classes
+from wheatedge.evaluation.classes import teachers_classes
 from wheatedge.inference.detector import Detector
 from wheatedge.metrics.matching import box_iou
 from wheatedge.training.data import MODEL_LABELLED_DOMAIN
@@ -66,14 +66,9 @@ def _votes(
     detector: Detector, photos: Sequence[Path], class_names: tuple[str, ...]
 ) -> list[Detections]:
     """In the data's classes, and with scores in units of the teacher's own threshold."""
-    matched = match_classes(class_names, detector.info.class_names)
-    if not detector.info.trained or None in matched:
-        raise WheatedgeError(
-            f"The teacher {detector.path} must be trained to find all of the data's classes: "
-            f"{', '.join(class_names)}."
-        )
+    matched = teachers_classes(detector.path, detector.info, class_names)
     label_in_data = np.full(len(detector.info.class_names), -1)
-    label_in_data[np.array(matched)] = np.arange(len(matched))
+    label_in_data[matched] = np.arange(len(matched))
 
     votes = []
     for found in detector(list(photos), _LEAST_VOTE * detector.threshold):

@@ -3,14 +3,17 @@
 import csv
 import json
 import platform
-from contextlib import suppress
-from dataclasses import replace
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
+from filelock import FileLock, Timeout
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from wheatedge import __version__, bundled
 from wheatedge.augment.recipe import Recipe
@@ -20,7 +23,8 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.scoring import Evaluation
 from wheatedge.files import refuse_existing, replacing, write_text
 from wheatedge.model.build import Network
-from wheatedge.model.file import save_model
+from wheatedge.model.file import read_info, save_model
+from wheatedge.model_info import ModelInfo
 from wheatedge.training import plots
 from wheatedge.training.data import MODEL_LABELLED_DOMAIN
 from wheatedge.training.settings.run import Run, Stored
@@ -40,7 +44,7 @@ _WRITTEN = (
 )
 _EVENTS_SUFFIX = ".wheatedge"
 """Marks our own TensorBoard files, the only ones that a new run removes."""
-_SCORE_COLUMNS = ("ap50", "ap", "ada", "count_mae", "threshold")
+SCORE_COLUMNS = ("ap50", "ap", "ada", "count_mae", "threshold")
 _FIRST_BUNDLED = TunedModel(
     768,
     52.713850021362305,
@@ -57,7 +61,22 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.pt"
         self._settings = path / "settings.json"
         self._model_labels = path / "model_labels.json"
-        self._board: SummaryWriter | None = None
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep other runs out. The system lets go of the lock however the process ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(blocking=False)
+        except Timeout as error:
+            raise WheatedgeError(
+                f"Another run is training in {self.path}: wait for it, or choose another --out."
+            ) from error
+        try:
+            with lock:
+                yield
+        finally:
+            (self.path / ".lock").unlink(missing_ok=True)
 
     def check_usable(self, resume: bool, overwrite: bool) -> None:
         if resume and overwrite:
@@ -92,7 +111,11 @@ class RunFolder:
             if weights == "file" and not tuned:
                 tuned = _FIRST_BUNDLED if name == bundled.NAME else TunedModel.read(name)
             start, recipe = Start(name, weights, architecture, tuned), Recipe(**saved["recipe"])
-            return Stored(start, recipe, saved["settings"], saved.get("scale", {}))
+            scale = saved.get("scale", {})
+            if tuned and not scale and self.model.exists():  # 0.1.0 recorded it only there.
+                info = read_info(self.model)
+                scale = {"source_scale": info.source_scale, "object_size": info.object_size}
+            return Stored(start, recipe, saved["settings"], scale)
         except (KeyError, TypeError, ValueError) as error:
             raise WheatedgeError(
                 f"{self._settings} is damaged, or comes from a newer wheatedge."
@@ -119,6 +142,8 @@ class RunFolder:
             # An earlier release recorded fewer names.
             for name in filter(saved.get(part, {}).__contains__, now):
                 if now[name] != saved[part][name]:
+                    if name == "photos_checksum":
+                        return "its photos have been replaced or edited"
                     return f"its {part} had {name}={saved[part][name]}, not {now[name]}"
         return None
 
@@ -142,7 +167,15 @@ class RunFolder:
         versions |= {name: version(name) for name in _VERSIONED}
         self._record = {**run.decisions(), "versions": versions, "finished": False}
         write_text(self._settings, json.dumps(self._record, indent=2))
-        self._board = SummaryWriter(str(self.path / "tensorboard"), filename_suffix=_EVENTS_SUFFIX)
+        self._events = self.path / f"tensorboard/events.out.tfevents.{time.time()}{_EVENTS_SUFFIX}"
+        self._events.parent.mkdir(exist_ok=True)
+        self._add_event(Event(file_version="brain.Event:2"))
+
+    def _add_event(self, event: Event) -> None:
+        """Not by a SummaryWriter, whose thread would meet a full disk with a traceback."""
+        event.wall_time = time.time()
+        with self._events.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())
 
     def log(self, history: list[dict[str, float]]) -> None:
         """Record the epoch that has just ended."""
@@ -151,25 +184,20 @@ class RunFolder:
             replacing(self.path / "metrics.csv") as temporary,
             temporary.open("w", newline="") as file,
         ):
-            writer = csv.DictWriter(file, list(dict.fromkeys([*latest, *_SCORE_COLUMNS])))
+            writer = csv.DictWriter(file, list(dict.fromkeys([*latest, *SCORE_COLUMNS])))
             writer.writeheader()
             writer.writerows(history)
-        if self._board is not None:
-            for name, value in latest.items():
-                self._board.add_scalar(name, value, latest["batches"])
+        values = [{"tag": name, "simple_value": value} for name, value in latest.items()]
+        self._add_event(Event(step=latest["batches"], summary={"value": values}))
         if "ap50" in latest:
             plots.curves(history, self.path / "curves.png")
 
-    def keep_best(self, model: Network, best: Evaluation, run: Run) -> None:
-        save_model(model, replace(run.info, threshold=best.threshold), self.model)
+    def keep(self, model: Network, info: ModelInfo, best: Evaluation) -> None:
+        save_model(model, info, self.model)
         write_text(self.path / "validation.json", json.dumps(best.as_json(), indent=2))
         plots.precision_recall(best, self.path / "precision_recall.png")
         plots.worst_images(best, self.path / "worst.jpg")
 
-    def close(self, finished: bool) -> None:
-        if self._board is None:
-            return
-        self._board.close()
-        if finished:
-            write_text(self._settings, json.dumps({**self._record, "finished": True}, indent=2))
-            self.checkpoint.unlink(missing_ok=True)
+    def finish(self) -> None:
+        write_text(self._settings, json.dumps({**self._record, "finished": True}, indent=2))
+        self.checkpoint.unlink(missing_ok=True)

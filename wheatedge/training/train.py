@@ -1,9 +1,11 @@
 """`wheatedge.train`: from labelled images to a run folder with a model in it."""
 
+import errno
 import logging
 import signal
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,7 @@ from rich.console import Console
 from wheatedge.errors import WheatedgeError
 from wheatedge.system.device import name_device
 from wheatedge.tables import explained
-from wheatedge.training.data import Source, training_data, with_unlabelled
+from wheatedge.training.data import Source, training_data, with_model_labels
 from wheatedge.training.loop.learner import Learner
 from wheatedge.training.loop.progress import ProgressDisplay
 from wheatedge.training.loop.schedule import Clock
@@ -61,14 +63,12 @@ def train(
         resolve_run, model=str(model), stored=stored, protocol=protocol, device=device
     )
     options["teachers"] = _listed(teacher)
-    dataset = training_data(data, _listed(empty))
+    dataset = training_data(data, _listed(empty), _listed(unlabelled))
     run = resolve(dataset, **options)  # A slip in the options shows before any labelling.
     if unlabelled:
         teachers, before = _listed(teacher) or [model] * bool(run.start.tuned), clock()
         label = partial(label_photos, teachers=teachers, device=device, say=console.print)
-        dataset = with_unlabelled(
-            dataset, _listed(unlabelled), folder.model_labels if checkpoint else label
-        )
+        dataset = with_model_labels(dataset, folder.model_labels if checkpoint else label)
         run = resolve(dataset, **options)
         clock.add(before - clock())  # The minutes that were asked for are for training.
     for note in dataset.notes:
@@ -88,14 +88,17 @@ def train(
         f"at {run.settings.size} px, on {name_device(run.device)}{processes} ({trainer.precision})."
     )
     console.print(explained("Each check on val gives AP50 and ADA."))
-    finished = False
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), ExitStack() as stack:
+            if is_first_process():
+                stack.enter_context(folder.held())
+                folder.check_usable(resume, overwrite)  # Another run may have ended meanwhile.
             # Lightning calls a torch function that is deprecated, which no user can mend.
             warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
             warnings.filterwarnings("ignore", "Found .* in eval mode")  # Frozen norms are meant.
             trainer.fit(learner, ckpt_path=checkpoint)
-        finished = True
+            if is_first_process():
+                folder.finish()
     except SystemExit as stop:  # How Lightning ends on Ctrl-C and on SIGTERM.
         console.print(
             "To go on from the last checkpoint, repeat the command (train needs --resume)."
@@ -106,8 +109,13 @@ def train(
         raise WheatedgeError(
             "The GPU ran out of memory: lower batch_size with --set, and raise accumulate to match."
         ) from error
-    finally:
-        folder.close(finished)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise WheatedgeError(
+            f"The disk is full, so the run in {folder.path} stopped: make room, and repeat the "
+            "command (train needs --resume)."
+        ) from error
     return folder.model
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,15 +37,15 @@ def read_coco(file: Path, found: Collector) -> None:
             raise WheatedgeError(f"{file}, annotation {number}: it has no image_id.")
     names = _categories(file, document)
     class_of_id = dict(zip(names, found.declare(names.values()).tolist(), strict=True))
-    objects = [annotation for annotation in annotations if not annotation[_CROWD]]
-    if crowds := len(annotations) - len(objects):
-        found.problems.add("crowd_boxes", str(file), crowds)
+    is_crowd = np.array([annotation[_CROWD] for annotation in annotations], bool)
+    if is_crowd.any():
+        found.problems.add("crowd_boxes", str(file), int(is_crowd.sum()))
     entry_of_id = _images(file, document["images"], found)
     index_of_id = {key: index for index, key in enumerate(entry_of_id)}
     try:
-        owners = _look_up([annotation[_IMAGE] for annotation in objects], index_of_id)
-        labels = _look_up([annotation[_CATEGORY] for annotation in objects], class_of_id)
-        boxes = boxes_array([annotation[_BOX] for annotation in objects])
+        owners = _look_up([annotation[_IMAGE] for annotation in annotations], index_of_id)
+        labels = _look_up([annotation[_CATEGORY] for annotation in annotations], class_of_id)
+        boxes = boxes_array([annotation[_BOX] for annotation in annotations])
     except FAULTS as error:
         for number, annotation in enumerate(annotations, 1):
             if fault := _fault(annotation, index_of_id, class_of_id):
@@ -55,6 +56,9 @@ def read_coco(file: Path, found: Collector) -> None:
     order = np.argsort(owners, kind="stable")
     groups = np.split(order, np.searchsorted(owners[order], np.arange(1, len(entry_of_id))))
     for entry, chosen in zip(entry_of_id.values(), groups, strict=False):
+        if (crowds := chosen[is_crowd[chosen]]).size:
+            entry.crowds = replace(entry, boxes_xyxy=boxes[crowds], labels=labels[crowds])
+            chosen = chosen[~is_crowd[chosen]]
         entry.boxes_xyxy = boxes[chosen]
         entry.labels = entry.listed_labels = labels[chosen]
 

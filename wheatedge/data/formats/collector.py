@@ -99,7 +99,7 @@ class Collector:
         if names != met:
             new_labels = np.argsort(self.labels(names))
             for entry in self.entries:
-                entry.labels = entry.listed_labels = new_labels[entry.labels]
+                entry.relabel(new_labels)
         return Listing(format_name, self.entries, tuple(names) or (DEFAULT_CLASS,), self.problems)
 
     @cached_property

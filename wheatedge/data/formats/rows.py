@@ -31,6 +31,10 @@ FindColumns = Callable[[list[str]], Columns | None]
 """Gives None unless the cells are the header of the kind of table that is wanted."""
 
 
+class NoHeaderError(WheatedgeError):
+    """No row of the table has the headings that were looked for."""
+
+
 class Table(NamedTuple):
     where: str
     columns: Columns
@@ -57,7 +61,7 @@ def read_tables(path: Path, find: FindColumns = find_columns, wanted: str = _LAB
         rows = _text_rows(path, lines, line, delimiter, columns)
         tables = [Table(str(path), columns, _full_rows(str(path), rows, columns))]
     if not tables:
-        raise WheatedgeError(f"{path} has no header row with {wanted}.")
+        raise NoHeaderError(f"{path} has no header row with {wanted}.")
     return tables
 
 

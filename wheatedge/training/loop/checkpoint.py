@@ -1,5 +1,6 @@
 """The checkpoint from which a run resumes."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ class SafeCheckpointIO(CheckpointIO):
     """A kill in the middle of a save leaves the last checkpoint whole, and loading runs no code."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+        torch.save(checkpoint, content := io.BytesIO())  # On a full disk, torch would not say why.
         with replacing(Path(path)) as temporary:
-            torch.save(checkpoint, temporary)
+            temporary.write_bytes(content.getbuffer())
 
     def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         try:

@@ -8,6 +8,8 @@ from rich.progress import Progress, TimeElapsedColumn
 
 from wheatedge.training.loop.learner import Learner
 
+_SCORES = "val AP50 {ap50:.3f}, ADA {ada:.3f}, count error {count_mae:.2f}"
+
 
 class ProgressDisplay(lightning.Callback):
     def __init__(self, learner: Learner, console: Console) -> None:
@@ -33,18 +35,20 @@ class ProgressDisplay(lightning.Callback):
     def on_train_epoch_end(self, *_: Any) -> None:
         row = self._learner.state.history[-1]
         if "ap50" in row:
-            self._bar.console.print(
-                "epoch {epoch}, {seconds:.0f} s: loss {loss:.2f}, val AP50 {ap50:.3f}, "
-                "ADA {ada:.3f}, count error {count_mae:.2f}".format(**row)
-            )
+            line = "epoch {epoch}, {seconds:.0f} s: loss {loss:.2f}, " + _SCORES
+            self._bar.console.print(line.format(**row))
 
     def on_train_end(self, *_: Any) -> None:
-        state = self._learner.state
-        none_won = state.stale_validations == sum("ap50" in row for row in state.history)
-        if none_won and self._learner.run.settings.keep == "best":
-            self._bar.console.print(
-                "No epoch beat the starting weights on val, so the model keeps those."
-            )
+        state, say = self._learner.state, self._bar.console.print
+        if not state.start:
+            return
+        say(f"The start: {_SCORES.format(**state.start)}")
+        say(
+            f"The result: {_SCORES.format(**state.kept)}"
+            if state.kept
+            else "No epoch clearly beat the start on val, so it is saved unchanged. More val "
+            "photos can show a smaller gain, and --set keep=last always saves the last epoch."
+        )
 
     def teardown(self, *_: Any, **__: Any) -> None:
         self._bar.stop()

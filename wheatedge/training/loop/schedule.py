@@ -24,6 +24,11 @@ class RunState:
     stale_validations: int = 0
     plateaus: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
+    start: dict[str, float] = field(default_factory=dict)
+    """The scores of a model that is fine-tuned on classes that it knows."""
+    start_merits: list[float] = field(default_factory=list)
+    kept: dict[str, float] = field(default_factory=dict)
+    """The scores of the saved model, unless that is the start."""
 
     def record_validation(self, fitness: float) -> bool:
         """Whether this is the best model so far."""

@@ -2,16 +2,20 @@
 
 import statistics
 from collections import deque
+from dataclasses import asdict, replace
 from typing import Any
 
 import lightning
 import torch
 
+from wheatedge.errors import WheatedgeError
+from wheatedge.evaluation.scoring import Evaluation
+from wheatedge.model.file import load_network
 from wheatedge.training.loop.learner import Learner, diverged
 from wheatedge.training.loop.schedule import Clock, advance_by_clock
-from wheatedge.training.loop.validation import validate
+from wheatedge.training.loop.validation import clearly_beats, merits, score_as_eval_does, validate
 from wheatedge.training.losses.total import Losses
-from wheatedge.training.run_folder import RunFolder
+from wheatedge.training.run_folder import SCORE_COLUMNS, RunFolder
 
 _CHECKPOINT_SECONDS = 30
 # Until a validation has been timed: inference costs about this share of training on a pixel.
@@ -26,13 +30,22 @@ class Supervisor(lightning.Callback):
         self._seconds_a_pixel = deque[float](maxlen=21)
 
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
+        run, state = self._learner.run, self._learner.state
+        if state.epochs and state.batches != state.epochs * trainer.num_training_batches:
+            raise WheatedgeError(
+                "Resume with the number of processes that the run began with: an epoch had "
+                f"{state.batches // state.epochs} steps, not {trainer.num_training_batches}."
+            )
         self._learner.prepare_steps()
-        self._clock.add(self._learner.state.seconds)
+        self._clock.add(state.seconds)
         if trainer.is_global_zero:
-            self._folder.begin(self._learner.run, resumed=self._learner.state.epochs > 0)
-        run = self._learner.run
-        if run.start.knows(run.info.class_names) and self._learner.state.epochs == 0:
-            self._validate(trainer)  # So that tuning never ends with a worse model than it began.
+            self._folder.begin(run, resumed=state.epochs > 0)
+        if run.start.knows(run.info.class_names) and state.epochs == 0:
+            start, info = load_network(run.start.name)
+            result = score_as_eval_does(start.to(self._learner.device), info, run)
+            state.start, state.start_merits = _row(result), merits(result)
+            if trainer.is_global_zero:
+                self._folder.keep(start, info, result)
         self._paced_at = self._saved_at = self._clock()
 
     def on_train_epoch_start(self, *_: Any) -> None:
@@ -105,17 +118,23 @@ class Supervisor(lightning.Callback):
 
     def _validate(self, trainer: lightning.Trainer) -> dict[str, float]:
         learner, state = self._learner, self._learner.state
-        result = validate(learner.average.model, learner.run)
-        scores = result.overall
-        is_kept = state.record_validation(scores.fitness) or self._settings.keep == "last"
-        if is_kept and trainer.is_global_zero:
-            self._folder.keep_best(learner.average.model, result, learner.run)
+        model, run, keeps_last = learner.average.model, learner.run, self._settings.keep == "last"
+        result = validate(model, run, state.start.get("threshold"))
+        row, info = _row(result), replace(run.info, threshold=result.threshold)
+        is_kept = state.record_validation(result.overall.fitness) or keeps_last
+        if is_kept and state.start:
+            result = score_as_eval_does(model, info, run)
+            is_no_worse = result.overall.ap50 >= state.start["ap50"]
+            is_kept = keeps_last or (is_no_worse and clearly_beats(result, state.start_merits))
+        if is_kept:
+            state.kept = _row(result)
+            if trainer.is_global_zero:
+                self._folder.keep(model, info, result)
         if self._settings.patience and state.stale_validations >= self._settings.patience:
             trainer.should_stop = True
-        return {
-            "ap50": scores.ap50,
-            "ap": scores.ap,
-            "ada": scores.ada,
-            "count_mae": scores.count_mae,
-            "threshold": result.threshold,
-        }
+        return row
+
+
+def _row(result: Evaluation) -> dict[str, float]:
+    scores = {**asdict(result.overall), "threshold": result.threshold}
+    return {name: scores[name] for name in SCORE_COLUMNS}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from torch import distributed
 
 from wheatedge.data.dataset import Sample
@@ -10,24 +11,44 @@ from wheatedge.detections import Detections
 from wheatedge.evaluation.scoring import Evaluation, evaluate_detector, predict
 from wheatedge.export.runtime.torch_runtime import TorchRuntime
 from wheatedge.inference.detector import Detector
+from wheatedge.metrics.comparison import chance_in_sum
+from wheatedge.metrics.tally import Tally
 from wheatedge.model.build import Network
+from wheatedge.model_info import ModelInfo
 from wheatedge.training.settings.run import Run
 
+_USUAL_CHANGE_IN_MERIT = 0.1
 
-def validate(model: Network, run: Run) -> Evaluation:
-    """At the threshold that suits the validation split best."""
-    is_shared = distributed.is_initialized()
-    if is_shared:
-        # Each process has batch-norm statistics of its own, and the first one's are saved.
-        for buffer in model.buffers():
-            distributed.broadcast(buffer, 0)
+
+def validate(model: Network, run: Run, start_threshold: float | None) -> Evaluation:
+    """At the threshold that suits the validation split. A few photos barely move a start's."""
+    # Each process has batch-norm statistics of its own, and the first one's are saved.
+    for buffer in model.buffers() if distributed.is_initialized() else ():
+        distributed.broadcast(buffer, 0)
     detector = Detector.at_training_scale(TorchRuntime(model, run.info))
-    return evaluate_detector(
-        detector, run.validation, tune=True, predict=_predict_shared if is_shared else predict
-    )
+    tune = start_threshold is None
+    result = evaluate_detector(detector, run.validation, tune=tune, predict=_predict_shared)
+    return result if start_threshold is None else result.mended(start_threshold)
+
+
+def score_as_eval_does(model: Network, info: ModelInfo, run: Run) -> Evaluation:
+    detector = Detector(TorchRuntime(model, info))
+    return evaluate_detector(detector, run.validation, predict=_predict_shared)
+
+
+def merits(result: Evaluation) -> list[float]:
+    tally = Tally.of(result.detections, result.dataset.samples, np.array([result.threshold]))
+    return tally.merit()[:, 0].tolist()
+
+
+def clearly_beats(result: Evaluation, other_merits: list[float]) -> bool:
+    gains = np.subtract(merits(result), other_merits)
+    return bool(gains.sum() > 2 * chance_in_sum(gains - gains.mean(), _USUAL_CHANGE_IN_MERIT))
 
 
 def _predict_shared(detector: Detector, samples: Sequence[Sample]) -> list[Detections]:
+    if not distributed.is_initialized():
+        return predict(detector, samples)
     ranks = distributed.get_world_size()
     shards: list[Any] = [None] * ranks
     distributed.all_gather_object(

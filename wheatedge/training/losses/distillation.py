@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.evaluation.classes import match_classes
+from wheatedge.evaluation.classes import teachers_classes
 from wheatedge.model.architecture import SIZE_MULTIPLE
 from wheatedge.model.file import load_network
 from wheatedge.model.network import WHDETR
@@ -25,11 +25,9 @@ class Teacher:
 
     def __init__(self, name: str, student: ModelInfo) -> None:
         network, info = load_network(name)
-        classes = match_classes(student.class_names, info.class_names)
+        classes = teachers_classes(name, info, student.class_names)
         if not (isinstance(network, WHDETR) and isinstance(network.dense, PeakSelector)):
             raise WheatedgeError(f"The teacher {name} must be a wh-detr-n or a wh-detr-s.")
-        if None in classes:
-            raise WheatedgeError(f"The teacher {name} lacks some of the data's classes.")
         self.network, self._head = network.to(memory_format=torch.channels_last), network.dense
         self._classes, self._zoom = classes, info.object_size / student.object_size
 

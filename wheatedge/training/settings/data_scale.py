@@ -7,6 +7,7 @@ import numpy as np
 from wheatedge.data.dataset import Dataset
 from wheatedge.data.images import image_size
 from wheatedge.errors import WheatedgeError
+from wheatedge.inference.detector import LARGEST_SCALE
 from wheatedge.model_info import ModelInfo
 from wheatedge.training.data import labelled_part, object_size
 from wheatedge.training.settings.start import Start
@@ -14,6 +15,8 @@ from wheatedge.training.settings.start import Start
 _SURVEYED_IMAGES = 200
 # Objects that would shrink below the first size are kept at the second, and seen in tiles.
 _SMALLEST_OBJECT, _TILED_OBJECT = 12.0, 36.0
+_SLACK = 1.25
+"""A trained model is shown objects within this factor of the size that it knows."""
 
 
 def describe(training: Dataset, start: Start, size: int) -> ModelInfo:
@@ -25,13 +28,12 @@ def describe(training: Dataset, start: Start, size: int) -> ModelInfo:
     sizes = sorted((image_size(sample.path) for sample in surveyed), key=max)
     source_size = sizes[len(sizes) // 2]
     scale = size / max(source_size)
-    smallest, tiled = _SMALLEST_OBJECT, _TILED_OBJECT
     if tuned := start.tuned:
-        # What a model has learnt is of little use for objects of under half its own size.
-        tiled = tuned.object_size * size / tuned.input_size
-        smallest = max(smallest, tiled / 2)
-    if side * scale < smallest:
-        scale = max(scale, min(1.0, tiled / side))
+        known = tuned.object_size * size / tuned.input_size
+        if not 1 / _SLACK <= side * scale / known <= _SLACK:
+            scale = min(known / side, LARGEST_SCALE)
+    elif side * scale < _SMALLEST_OBJECT:
+        scale = max(scale, min(1.0, _TILED_OBJECT / side))
     return ModelInfo(
         architecture=start.architecture,
         input_size=size,

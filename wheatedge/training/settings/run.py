@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -62,6 +63,7 @@ class Run:
                 "val_images": len(self.validation),
                 "class_names": self.info.class_names,
                 "labels_checksum": labels_checksum(samples),
+                "photos_checksum": photos_checksum(samples),
             },
             "teachers": {"checksums": [TunedModel.read(name).checksum for name in self.teachers]},
             "scale": {name: getattr(self.info, name) for name in ("source_scale", "object_size")},
@@ -125,4 +127,15 @@ def labels_checksum(samples: Iterable[Sample]) -> int:
     checksum = 0
     for sample in samples:
         checksum = zlib.crc32(sample.boxes_xyxy.tobytes() + sample.labels.tobytes(), checksum)
+    return checksum
+
+
+def photos_checksum(samples: Iterable[Sample]) -> int:
+    """Of their sizes and middles: quick for gigabytes, and the same after a copy or a move."""
+    checksum = 0
+    for sample in samples:
+        with sample.path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(size // 2)
+            checksum = zlib.crc32(b"%d %s" % (size, file.read(1 << 14)), checksum)
     return checksum

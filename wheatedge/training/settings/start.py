@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from wheatedge import bundled
@@ -105,7 +106,7 @@ class Start:
 
 
 def load_tuned(model: Network, source: str, class_names: tuple[str, ...]) -> None:
-    """Give `model` a file's weights. Classes that are new to the file start afresh."""
+    """Give `model` a file's weights. A new class starts as the mean of the file's classes."""
     tuned, info = load_network(source)
     if isinstance(model, Baseline):
         weights = tuned.get_submodule("network").state_dict()
@@ -116,12 +117,10 @@ def load_tuned(model: Network, source: str, class_names: tuple[str, ...]) -> Non
             weights = {name: w for name, w in weights.items() if w.shape == shapes[name].shape}
         model.take_weights(weights)
         return
-    weights, fresh = tuned.state_dict(), model.state_dict()
+    weights, labels = tuned.state_dict(), match_classes(class_names, info.class_names)
     for name in model.class_weights():
-        for row, known in enumerate(match_classes(class_names, info.class_names)):
-            if known is not None:
-                fresh[name][row] = weights[name][known]
-        weights[name] = fresh[name]
+        rows = weights[name]
+        weights[name] = torch.stack([rows.mean(0) if at is None else rows[at] for at in labels])
     model.load_state_dict(weights)
 
 
