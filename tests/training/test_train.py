@@ -73,6 +73,7 @@ def test_the_run_folder_explains_itself(run):
     assert json.loads((run / "settings.json").read_text())["versions"]["torch"] in torch.__version__
     info = load_model(run / "model.safetensors")[1]
     assert info.threshold == json.loads((run / "validation.json").read_text())["threshold"]
+    assert info.usual["threshold"] == info.threshold
     assert (info.input_size, info.source_size, info.trained) == (256, (256, 256), True)
 
 

@@ -10,6 +10,7 @@ import torch
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.scoring import Evaluation
+from wheatedge.inference.trust import with_usual
 from wheatedge.model.file import load_network
 from wheatedge.training.loop.learner import Learner, diverged
 from wheatedge.training.loop.schedule import Clock, advance_by_clock
@@ -122,6 +123,8 @@ class Supervisor(lightning.Callback):
         result = validate(model, run, state.start.get("threshold"))
         row, info = _row(result), replace(run.info, threshold=result.threshold)
         is_kept = state.record_validation(result.overall.fitness) or keeps_last
+        if is_kept:
+            info = with_usual(info, result.detections, [s.path for s in run.validation.samples])
         if is_kept and state.start:
             result = score_as_eval_does(model, info, run)
             is_no_worse = result.overall.ap50 >= state.start["ap50"]
