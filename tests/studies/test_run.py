@@ -96,7 +96,7 @@ def test_a_stopped_study_goes_on_to_the_same_results(mine, data, tmp_path, monke
     with pytest.raises(WheatedgeError, match="train_images=4, not 3"):
         wheatedge.run_study(mine, replace(data, samples=fewer), out, **options)
     *others, last = data.samples
-    replaced = replace(data, samples=(replace(last, path=others[0].path), *others))
+    replaced = replace(data, samples=(*others, replace(last, path=others[0].path)))
     with pytest.raises(WheatedgeError, match="photos have been replaced"):
         wheatedge.run_study(mine, replaced, out, **options)
     untested = replace(data, samples=tuple(each for each in data.samples if each.split != "test"))
