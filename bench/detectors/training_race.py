@@ -31,18 +31,18 @@ def race(
     minutes: float,
     size: int,
     chosen: Sequence[str] = (),
-    peer_start: Path | None = None,
+    peer_starts: Sequence[Path] = (),
 ) -> dict[str, Any]:
     """Run the `chosen` entrants, or all that are installed, keeping their runs in `out`."""
     Settings(size=size, minutes=minutes)
     entries: dict[str, Callable[..., TrainingResult]] = {
         "tenth": partial(ours.enter, minutes=minutes / 10, pretrained=True),
         "ours": partial(ours.enter, minutes=minutes, pretrained=True),
-        "yolo11n": partial(yolo.enter, minutes=minutes, start=peer_start),
         "random": partial(ours.enter, minutes=minutes, pretrained=False),
     }
-    if not find_spec("ultralytics"):
-        del entries["yolo11n"]
+    for peer in yolo.NAMES if find_spec("ultralytics") else ():
+        start = next((path for path in peer_starts if yolo.peer_of(path) == peer), None)
+        entries[peer] = partial(yolo.enter, minutes=minutes, peer=peer, start=start)
     if unknown := set(chosen) - set(entries):
         raise WheatedgeError(f"The entrants here are {', '.join(entries)}, not {unknown.pop()}.")
     if out.exists() and any(out.iterdir()):

@@ -1,4 +1,4 @@
-"""YOLO11n's entry in the training race, at its best settings for the machine."""
+"""A YOLO's entry in the training race, at its best settings for the machine."""
 
 import shutil
 import tempfile
@@ -21,14 +21,15 @@ from wheatedge.inference.detector import Detector
 from wheatedge.metrics.scores import Scores
 from wheatedge.training.loop.trainer import keep_freed_memory
 
-NAME = "YOLO11n"
+NAMES = {"yolo11n": "YOLO11n", "yolo26n": "YOLO26n"}
 _NMS_IOUS = (0.3, 0.4, 0.5, 0.6, 0.7)
 _SNAPSHOTS = 6
 
 
 class Tuned(NamedTuple):
     detector: Detector
-    nms_iou: float
+    nms_iou: float | None
+    """None where its NMS-free head is the better."""
     scores: Scores
 
 
@@ -42,18 +43,28 @@ def load_yolo(weights: Path | str) -> Any:
     return ultralytics.YOLO(weights)
 
 
-def coco_weights() -> Path | None:
+def has_nms_free_head(model: Any) -> bool:
+    return getattr(model.model[-1], "one2one_cv2", None) is not None
+
+
+def peer_of(weights: Path) -> str:
+    return "yolo26n" if has_nms_free_head(load_yolo(weights).model) else "yolo11n"
+
+
+def coco_weights(peer: str) -> Path | None:
     try:
-        return Path(huggingface_hub.hf_hub_download("Ultralytics/YOLO11", "yolo11n.pt"))
+        return Path(
+            huggingface_hub.hf_hub_download(f"Ultralytics/{NAMES[peer][:-1]}", f"{peer}.pt")
+        )
     except OSError:
         return None
 
 
 def enter(
-    dataset: Dataset, folder: Path, minutes: float, size: int, start: Path | None
+    dataset: Dataset, folder: Path, minutes: float, size: int, peer: str, start: Path | None
 ) -> TrainingResult:
-    start = start or coco_weights()
-    model, description = load_yolo(start or "yolo11n.yaml"), _stage(dataset, folder / "data")
+    start = start or coco_weights(peer)
+    model, description = load_yolo(start or f"{peer}.yaml"), _stage(dataset, folder / "data")
     keep_freed_memory()  # It speeds up any torch training, so the peer gets it too.
     snapshots: dict[Path, float] = {}
     began = time.monotonic()
@@ -64,10 +75,9 @@ def enter(
             snapshots[Path(shutil.copy(trainer.last, folder / f"epoch{trainer.epoch}.pt"))] = now
 
     model.add_callback("on_model_save", snapshot)
-    # Small batches without accumulation learn fastest on a CPU. All its time goes on training.
-    # The optimiser is the one that it picks for a short run, which it cannot tell from `time`.
-    on_cpu = {"batch": 8, "nbs": 8, "optimizer": "AdamW", "lr0": 0.002}
-    on_cpu |= {"momentum": 0.9, "warmup_bias_lr": 0.0}
+    # Small batches without accumulation learn fastest in a short run. All its time goes on
+    # training. The optimiser is the one that it picks for such a run, which `time` hides from it.
+    batch = 16 if torch.cuda.is_available() else 8
     model.train(
         data=description,
         time=minutes / 60,
@@ -77,14 +87,19 @@ def enter(
         val=False,
         plots=False,
         project=folder.resolve(),
-        **({} if torch.cuda.is_available() else on_cpu),
+        batch=batch,
+        nbs=batch,
+        optimizer="AdamW",
+        lr0=0.002,
+        momentum=0.9,
+        warmup_bias_lr=0.0,
     )
 
     tuned = {path: tune(path, dataset.split("val"), size) for path in snapshots}
     best = max(tuned, key=lambda path: tuned[path].scores.fitness)
     detector, nms_iou, _ = tuned[best]
     return TrainingResult(
-        name=NAME,
+        name=NAMES[peer],
         start=start.name if start else "random",
         minutes=max(snapshots.values()),
         weights=str(shutil.copy(best, folder / "best.pt")),
@@ -97,10 +112,10 @@ def enter(
     )
 
 
-def export_onnx(weights: Path, size: int) -> bytes:
+def export_onnx(weights: Path, size: int, **options: Any) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         model = load_yolo(shutil.copy(weights, folder))  # An export lands beside its source.
-        return Path(model.export(format="onnx", imgsz=size, simplify=False)).read_bytes()
+        return Path(model.export(format="onnx", imgsz=size, simplify=False, **options)).read_bytes()
 
 
 def tune(weights: Path, validation: Dataset, size: int) -> Tuned:
@@ -108,9 +123,14 @@ def tune(weights: Path, validation: Dataset, size: int) -> Tuned:
 
     The peer is scored as `eval` scores anyone's YOLO: through its own ONNX export.
     """
-    session, tried = open_session(export_onnx(weights, size)), []
-    for nms_iou in _NMS_IOUS:
-        runtime = YoloRuntime(session, weights, nms_iou=nms_iou)
+    session = open_session(export_onnx(weights, size))
+    runtimes: dict[float | None, YoloRuntime] = {
+        nms_iou: YoloRuntime(session, weights, nms_iou=nms_iou) for nms_iou in _NMS_IOUS
+    }
+    if has_nms_free_head(load_yolo(weights).model):
+        runtimes[None] = YoloRuntime(open_session(export_onnx(weights, size, nms=False)), weights)
+    tried = []
+    for nms_iou, runtime in runtimes.items():
         result = evaluate_detector(Detector(runtime), validation, tune=True)
         tried.append(Tuned(Detector(runtime, result.threshold), nms_iou, result.overall))
     return max(tried, key=lambda each: each.scores.fitness)

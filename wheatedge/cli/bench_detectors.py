@@ -23,11 +23,11 @@ def train(
         "runs/race"
     ),
     entrant: Annotated[
-        list[str] | None, Option(help="tenth, ours, yolo11n or random. [default: all]")
+        list[str] | None, Option(help="tenth, ours, random, yolo11n or yolo26n. [default: all]")
     ] = None,
     peer_start: Annotated[
-        Path | None,
-        Option(exists=True, dir_okay=False, help="YOLO11n's starting weights. [default: COCO's]"),
+        list[Path] | None,
+        Option(exists=True, dir_okay=False, help="A YOLO's starting weights. [default: COCO's]"),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -36,7 +36,7 @@ def train(
     from wheatedge.bench.detectors.training_race import as_text, race
     from wheatedge.data.load import load_dataset
 
-    result = race(load_dataset(data), out, minutes, size, entrant or (), peer_start)
+    result = race(load_dataset(data), out, minutes, size, entrant or (), peer_start or ())
     if as_json:
         typer.echo(json.dumps(result, indent=2))
     else:

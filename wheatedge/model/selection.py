@@ -68,8 +68,7 @@ class PeakSelector(nn.Module):
         self.box = zeroed_linear(width, 4)
         self.embed = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
 
-    def at_every_cell(self, p3: Tensor) -> Predictions:
-        tokens = as_tokens(self.tower(p3))
+    def at_every_cell(self, tokens: Tensor, p3: Tensor) -> Predictions:
         anchors = cell_anchors(p3.shape[2], p3.shape[3], P3_STRIDE, p3.device)
         return Predictions(self.score(tokens).float(), refine(anchors, self.box(tokens)))
 
@@ -86,7 +85,7 @@ class PeakSelector(nn.Module):
         return Selection(
             self.embed(features),
             Predictions(_rows(logits, chosen), refine(anchors[chosen], self.box(features))),
-            Predictions(logits, refine(anchors, self.box(tokens))) if self.training else None,
+            self.at_every_cell(tokens, pyramid[0]) if self.training else None,
         )
 
 

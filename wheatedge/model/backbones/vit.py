@@ -33,8 +33,6 @@ class ViTBackbone(nn.Module):
         super().__init__()
         self._name = name
         self.transformer = _plain_vit(name)
-        for block in self.transformer.blocks:
-            block.attn.fused_attn = False  # On a CPU, two plain products are far faster.
         self.normalise = Normalise(self.transformer)
         self.detail = FeatureBackbone(_DETAIL, strides=(8,))
         del self.detail.network.blocks[2:]  # timm would run the later stages for nothing.
@@ -68,6 +66,7 @@ class ViTBackbone(nn.Module):
         prefix, grid = _to_grid(tokens, rows, columns)
         kept = []
         for index, block in enumerate(vit.blocks, 1):
+            block.attn.fused_attn = pixels.is_cuda  # On a CPU, two plain products are far faster.
             # Every other block's windows straddle the seams, so that a head on one is seen whole.
             shift = 0 if index % 2 else _WINDOW // 2
             tokens = torch.cat([prefix, _to_windows(_rolled(grid, shift))], 1)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import lightning
@@ -57,7 +58,7 @@ class Learner(lightning.LightningModule):
 
     def _uses_graphs(self) -> bool:
         # Float16's gradients need a loss scale that keeps changing.
-        is_plain = self.trainer.precision != "16-mixed" and self.trainer.world_size == 1
+        is_plain = self.trainer.precision != "16-mixed"
         return self.run.settings.cuda_graphs and self.device.type == "cuda" and is_plain
 
     def train_dataloader(self) -> "_Epochs":
@@ -95,10 +96,10 @@ class Learner(lightning.LightningModule):
             self.average.model.load_state_dict(self._saved_average)
         for teacher in self._teachers:
             teacher.network.to(self.device)
-        # The number of noised queries changes from batch to batch, and teachers are not recorded.
-        is_plain = not self.run.settings.denoising and not self._teachers
+        # The number of noised queries changes from batch to batch.
+        is_plain = not self.run.settings.denoising
         if self._uses_graphs() and isinstance(self.model, WHDETR) and is_plain:
-            self._replayed = ReplayedSteps(self.model, self.run.settings)
+            self._replayed = ReplayedSteps(self.model, self.run.settings, self._teachers)
 
     def training_step(self, batch: Batch, *_: Any) -> dict[str, Tensor]:
         model, settings, images = self.model, self.run.settings, batch.images
@@ -109,26 +110,24 @@ class Learner(lightning.LightningModule):
             return {"loss": loss, "parts": loss.detach()[None]}
 
         targets = Targets.pad(batch.boxes_xyxy, batch.labels, self.device)
-        queries = self._queries(model.architecture, math.prod(images.shape[2:]), targets)
+        queries = partial(self._queries, model.architecture, math.prod(images.shape[2:]))
         if self._replayed is not None:
             loss, parts = self._replayed(images, targets, queries)
             return {"loss": loss, "parts": parts}
         noised = None
         if settings.denoising:
             noised = noise(targets, len(self.run.info.class_names), settings.denoising, seed)
-        taught = [teacher(images) for teacher in self._teachers]
-        parts = step_losses(model, images, targets, queries, settings, noised, taught)
+        count = queries(max(targets.counts))
+        parts = step_losses(model, images, targets, count, settings, noised, self._teachers)
         return {"loss": parts.sum(), "parts": parts.detach()}
 
-    def _queries(self, architecture: Architecture, pixels: int, targets: Targets) -> int:
+    def _queries(self, architecture: Architecture, pixels: int, boxes: int) -> int:
         """Peaks are well spread, so a crop needs few more of them than it has boxes."""
         most = architecture.queries
         if architecture.selection == "tokens":
             return most
         # A shrunk photo holds far more boxes than the set's density suggests.
-        wanted = math.ceil(
-            max(_QUERIES_TO_A_BOX * self._density * pixels, 1.2 * max(targets.counts))
-        )
+        wanted = math.ceil(max(_QUERIES_TO_A_BOX * self._density * pixels, 1.2 * boxes))
         return min(most, max(_FEWEST_QUERIES, wanted))
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:

@@ -1,6 +1,7 @@
 """From a batch to WH-DETR's losses: plainly, or on a GPU by replaying recorded kernels."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,7 +16,8 @@ from wheatedge.training.losses.targets import Targets
 from wheatedge.training.losses.total import losses, to_match
 from wheatedge.training.settings.fields import Settings
 
-_SLOT_MULTIPLE = 64
+_FEWEST_SLOTS = 128
+Teachers = Sequence[Callable[[Tensor], Predictions]]
 
 
 def step_losses(
@@ -25,9 +27,10 @@ def step_losses(
     queries: int,
     settings: Settings,
     noised: NoisedQueries | None = None,
-    taught: Sequence[Predictions] = (),
+    teachers: Teachers = (),
 ) -> Tensor:
-    """The fields of `Losses`, stacked. `taught` is what each teacher sees in the images."""
+    """The fields of `Losses`, stacked."""
+    taught = [teacher(images) for teacher in teachers]
     outputs = model(images, queries, noised)
     assigned = assign(_costs(outputs, targets, settings), targets.counts)
     return _losses(outputs, images, targets, assigned, settings, taught)
@@ -44,7 +47,7 @@ def _losses(
     targets: Targets,
     assigned: Tensor,
     settings: Settings,
-    taught: Sequence[Predictions] = (),
+    taught: Sequence[Predictions],
 ) -> Tensor:
     grid = images.shape[2] // P3_STRIDE, images.shape[3] // P3_STRIDE
     with torch.autocast(images.device.type, enabled=False):
@@ -58,41 +61,46 @@ class ReplayedSteps:
     GPU runs them.
     """
 
-    def __init__(self, model: WHDETR, settings: Settings) -> None:
-        self._model, self._settings = model, settings
+    def __init__(self, model: WHDETR, settings: Settings, teachers: Teachers = ()) -> None:
         self._weights = [weight for weight in model.parameters() if weight.requires_grad]
         # One for each shape, such as an epoch's short last batch. They take turns, so they share
         # their memory; none is dropped, since that would free cuBLAS's workspace for them all.
-        self._recordings: list[_Recording] = []
-        self._pool = torch.cuda.graph_pool_handle()
+        self._recordings: dict[tuple[int, ...], _Recording] = {}
+        self._record = partial(
+            _Recording, model, settings, teachers, torch.cuda.graph_pool_handle()
+        )
 
-    def __call__(self, images: Tensor, targets: Targets, queries: int) -> tuple[Tensor, Tensor]:
-        """The total loss, which can be differentiated, and its parts."""
-        recording = next((each for each in self._recordings if each.fits(images, targets)), None)
-        if recording is None:
-            recording = _Recording(
-                self._model, images, targets, queries, self._settings, self._pool
-            )
-            self._recordings.append(recording)
-        parts, gradients = recording.replay(images, targets)
+    def __call__(
+        self, images: Tensor, targets: Targets, queries: Callable[[int], int]
+    ) -> tuple[Tensor, Tensor]:
+        """The total loss, which can be differentiated, and its parts.
+
+        `queries` gives their number from the most boxes that an image may hold.
+        """
+        boxes = targets.valid.shape[1]
+        slots = max(_FEWEST_SLOTS, 1 << (boxes - 1).bit_length())
+        if (shape := (*images.shape, slots)) not in self._recordings:
+            inputs = images.clone(), targets.widened(slots - boxes), queries(slots)
+            self._recordings[shape] = self._record(*inputs)
+        parts, gradients = self._recordings[shape].replay(images, targets)
+        # Gradients reach the weights through autograd, so DDP averages them as it does any others.
         return _WithGradients.apply(parts.sum(), gradients, *self._weights), parts
 
 
 class _Recording:
-    """Two graphs, since the assignment between them is solved on the host."""
+    """Separate graphs, since the assignment between them is solved on the host."""
 
     def __init__(
         self,
         model: WHDETR,
+        settings: Settings,
+        teachers: Teachers,
+        pool: Any,
         images: Tensor,
         targets: Targets,
         queries: int,
-        settings: Settings,
-        pool: Any,
     ) -> None:
-        spare = _SLOT_MULTIPLE - targets.valid.shape[1] % _SLOT_MULTIPLE
-        self._images = images = images.clone()
-        self._targets = targets = targets.widened(spare)
+        self._images, self._targets = images, targets
         # Autograd ties a weight to the stream of its first use, so the graphs get aliases.
         weights = {
             name: weight.detach().requires_grad_()
@@ -101,28 +109,27 @@ class _Recording:
         }
 
         def forward() -> tuple[Outputs, Tensor]:
-            # Casts that autocast had cached would be missing from the graph.
-            with torch.autocast(
-                "cuda", enabled=torch.is_autocast_enabled("cuda"), cache_enabled=False
-            ):
-                outputs = torch.func.functional_call(model, weights, (images, queries))
+            outputs = torch.func.functional_call(model, weights, (images, queries))
             return outputs, _costs(outputs, targets, settings)
 
-        def backward(outputs: Outputs) -> tuple[Tensor, tuple[Tensor, ...]]:
-            parts = _losses(outputs, images, targets, self._assigned, settings)
+        def backward(
+            outputs: Outputs, taught: list[Predictions]
+        ) -> tuple[Tensor, tuple[Tensor, ...]]:
+            parts = _losses(outputs, images, targets, self._assigned, settings, taught)
             with torch.autocast("cuda", enabled=False):
                 return parts.detach(), torch.autograd.grad(parts.sum(), list(weights.values()))
 
-        with rehearse():
-            outputs, costs = forward()
-            self._assigned = assign(costs, targets.counts)
-            backward(outputs)
-        self._forward, (outputs, self._costs) = record(forward, pool)
-        self._backward, (self._parts, self._gradients) = record(lambda: backward(outputs), pool)
-
-    def fits(self, images: Tensor, targets: Targets) -> bool:
-        has_room = targets.valid.shape[1] <= self._targets.valid.shape[1]
-        return has_room and images.shape == self._images.shape
+        # Casts that autocast had cached would be missing from the graphs.
+        with torch.autocast("cuda", enabled=torch.is_autocast_enabled("cuda"), cache_enabled=False):
+            with rehearse():
+                outputs, costs = forward()
+                self._assigned = assign(costs, targets.counts)
+                backward(outputs, [teacher(images) for teacher in teachers])
+            self._forward, (outputs, self._costs) = record(forward, pool)
+            self._teaching = [record(partial(teacher, images), pool) for teacher in teachers]
+            self._backward, (self._parts, self._gradients) = record(
+                partial(backward, outputs, [taught for _, taught in self._teaching]), pool
+            )
 
     def replay(self, images: Tensor, targets: Targets) -> tuple[Tensor, tuple[Tensor, ...]]:
         most = targets.valid.shape[1]
@@ -131,7 +138,10 @@ class _Recording:
         for slots, values in zip(self._targets[:3], targets[:3], strict=True):
             slots[:, :most] = values
         self._forward.replay()
-        self._assigned.copy_(assign(self._costs[:, :, :most], targets.counts))
+        costs = self._costs[:, :, :most].cpu()
+        for graph, _ in self._teaching:
+            graph.replay()  # These keep the GPU busy while the host assigns.
+        self._assigned.copy_(assign(costs, targets.counts))
         self._backward.replay()
         return self._parts.clone(), self._gradients
 

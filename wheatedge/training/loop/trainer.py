@@ -43,13 +43,14 @@ def make_trainer(
     on_this_host = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if gpu and torch.cuda.device_count() < first_gpu + on_this_host:
         raise WheatedgeError(f"There are fewer GPUs here than the {on_this_host} processes.")
-    environment = TorchElasticEnvironment() if processes > 1 else LightningEnvironment()
+    is_launched = TorchElasticEnvironment.detect()
+    environment = TorchElasticEnvironment() if is_launched else LightningEnvironment()
     precision = fastest_precision(gpu) if settings.precision == "auto" else settings.precision
     return lightning.Trainer(
         accelerator="cuda" if gpu else "cpu",
         devices=list(range(first_gpu, first_gpu + on_this_host)) if gpu else on_this_host,
         num_nodes=processes // on_this_host,
-        strategy="ddp" if processes > 1 else "auto",
+        strategy="ddp" if is_launched else "auto",
         precision=precision,  # type: ignore[arg-type]
         accumulate_grad_batches=settings.accumulate,
         max_epochs=-1,  # The supervisor stops the run.

@@ -9,6 +9,7 @@ from torch.nn import functional
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.classes import teachers_classes
 from wheatedge.model.architecture import SIZE_MULTIPLE
+from wheatedge.model.blocks import as_tokens
 from wheatedge.model.file import load_network
 from wheatedge.model.network import WHDETR
 from wheatedge.model.selection import P3_STRIDE, PeakSelector, Predictions
@@ -38,10 +39,12 @@ class Teacher:
         shown = SIZE_MULTIPLE * max(2, round(side * self._zoom / SIZE_MULTIPLE))
         if shown != side:
             images = functional.interpolate(images.float(), shown, mode="bilinear", antialias=True)
-        pyramid = self.network.pyramid(images)
-        logits, boxes = self._head.at_every_cell(pyramid[0])
-        maps = torch.cat([logits[..., self._classes], boxes * (side / shown)], -1)
-        maps = maps.mT.unflatten(2, pyramid[0].shape[2:])
+        p3 = self.network.pyramid(images)[0]
+        logits, boxes = self._head.at_every_cell(as_tokens(self._head.tower(p3)), p3)
+        # One at a time: a list of indices is a copy from the host, which a CUDA graph cannot hold.
+        classes = [logits[..., label, None] for label in self._classes]
+        maps = torch.cat([*classes, boxes * (side / shown)], -1)
+        maps = maps.mT.unflatten(2, p3.shape[2:])
         maps = functional.interpolate(maps, side // P3_STRIDE, mode="bilinear").flatten(2).mT
         return Predictions(maps[..., :-4], maps[..., -4:])
 
