@@ -34,7 +34,7 @@ def trade_off(
         entrants[name], ap50[name] = runtime.run, result.overall.ap50
     if peer_weights:
         detector, nms_iou, scores = yolo.tune(peer_weights, validation, size)
-        name = f"{peer_weights.name} with NMS"
+        name = f"{peer_weights.name} {'with' if nms_iou else 'without'} NMS"
         entrants[name] = peer(peer_weights, size, detector.threshold, nms_iou)
         ap50[name] = scores.ap50
 

@@ -48,21 +48,25 @@ def networks(
         list[str] | None, Argument(help="wh-detr-n or wh-detr-l. [default: both]")
     ] = None,
     seconds: Seconds = 10,
+    device: Annotated[str, Option(help="cpu, cuda or cuda:N.")] = "cpu",
     as_json: AsJson = False,
 ) -> None:
-    """Time wh-detr-n against YOLO11n, and wh-detr-l against RT-DETR-L, in ONNX Runtime."""
+    """Time wh-detr-n against YOLO11n and YOLO26n, and wh-detr-l against RT-DETR-L."""
     from wheatedge.bench.detectors.networks import PAIRS, race
+    from wheatedge.system.device import resolve_device
     from wheatedge.system.machine import describe_machine, name_machine
 
-    hardware = name_machine(describe_machine(), on_gpu=False)
+    device = resolve_device(device)
+    hardware = name_machine(describe_machine(), on_gpu=device != "cpu")
     with redirect_stdout(sys.stderr):  # The peers chatter.
-        races = [race(name, seconds) for name in preset or PAIRS]
+        races = [race(name, seconds, device) for name in preset or PAIRS]
     if as_json:
         typer.echo(json.dumps({"hardware": hardware, "races": races}, indent=2))
         return
-    typer.echo(f"ONNX Runtime, FP32, on {hardware}")
+    method = "ONNX Runtime, FP32" if device == "cpu" else "PyTorch from CUDA graphs, FP16"
+    typer.echo(f"{method}, on {hardware}")
     for result in races:
-        times = ", ".join(f"{name} {ms:.1f} ms" for name, ms in result["p50_ms"].items())
+        times = ", ".join(f"{name} {ms:.2f} ms" for name, ms in result["p50_ms"].items())
         typer.echo(f"{result['size']} px: {times}: {result['ratio']:.2f}x as fast")
 
 

@@ -32,6 +32,8 @@ class Architecture(Options):
     """Sampling points for each head on each level."""
     selection: str = one_of("tokens", ("peaks", "tokens"))
     """Queries are the local maxima of a dense head on P3, or RT-DETR's best cells of all levels."""
+    shoulder_penalty: float = within(4.0, 0, 100)
+    """The logits by which a cell beside a better one ranks lower. Two heads may cross there."""
     project_values: bool = one_of(True, _FLAG)
     """Whether the decoder has RT-DETR's input and value projections, or samples the pyramid."""
     rivalry: bool = one_of(False, _FLAG)

@@ -41,7 +41,7 @@ class WHDETR(nn.Module):
             _projection(architecture) for _ in range(architecture.levels)
         )
         self.dense = (
-            PeakSelector(width, classes, architecture.has_gsconv("head"))
+            PeakSelector(architecture, classes)
             if architecture.selection == "peaks"
             else TokenSelector(width, classes)
         )

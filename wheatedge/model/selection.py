@@ -9,14 +9,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wheatedge.model.architecture import Architecture
 from wheatedge.model.blocks import ConvNorm, GSConv, as_tokens, residual_mlp, zeroed_linear
 from wheatedge.model.boxes import refine
 
 P3_STRIDE = 8
 _ANCHOR_STRIDES = 4
 _PRIOR_LOGIT = -math.log(99)
-# A cell beside a better one ranks far lower, yet above bare background: two heads may cross there.
-_SHOULDER_PENALTY = 4.0
 
 
 class Predictions(NamedTuple):
@@ -58,11 +57,12 @@ def _score_head(width: int, classes: int) -> nn.Linear:
 class PeakSelector(nn.Module):
     """A dense head on P3, whose 3x3 local maxima become the queries."""
 
-    def __init__(self, width: int, classes: int, gsconv: bool) -> None:
+    def __init__(self, architecture: Architecture, classes: int) -> None:
         super().__init__()
+        width, self._shoulder_penalty = architecture.width, architecture.shoulder_penalty
         self.tower = nn.Sequential(
             ConvNorm(width, width, 3, groups=width, activate=False),
-            (GSConv if gsconv else ConvNorm)(width, width, 1),
+            (GSConv if architecture.has_gsconv("head") else ConvNorm)(width, width, 1),
         )
         self.score = _score_head(width, classes)
         self.box = zeroed_linear(width, 4)
@@ -78,7 +78,7 @@ class PeakSelector(nn.Module):
         logits = self.score(tokens).float()
         heat = logits.detach().amax(-1).reshape(-1, 1, rows, columns)
         is_shoulder = heat < functional.max_pool2d(heat, 3, 1, 1)
-        chosen = _best((heat - _SHOULDER_PENALTY * is_shoulder).flatten(1), queries)
+        chosen = _best((heat - self._shoulder_penalty * is_shoulder).flatten(1), queries)
 
         anchors = cell_anchors(rows, columns, P3_STRIDE, heat.device)
         features = _rows(tokens, chosen)
