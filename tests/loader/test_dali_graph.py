@@ -16,19 +16,18 @@ OPTIONS = {"batch_size": 4, "num_threads": 1, "device_id": None}
 ONLY_OURS_IS_REFUSED = r"Could not serialize the operator: \S+dl_tensor_python_function"
 
 
-@pytest.mark.parametrize("decodes", [True, False])
 @pytest.mark.filterwarnings("ignore:The external source node")
-def test_the_loaders_gpu_graph(decodes):
+def test_the_loaders_gpu_graph():
     from nvidia.dali import fn
 
     from wheatedge.augment.dali import torch_operator
     from wheatedge.loader.dali import define_graph
 
-    define = partial(define_graph, iter(()), on_gpu=True, decodes=decodes, **OPTIONS)
+    define = partial(define_graph, lambda: None, on_gpu=True, **OPTIONS)
     with pytest.raises(RuntimeError, match=ONLY_OURS_IS_REFUSED):
         define(partial(torch_operator, print)).serialize()
     serialised = define(lambda images, turn: fn.copy(images, device="gpu")).serialize()
-    assert (b"decoders__Image" in serialised) == (b"jpeg_fancy_upsampling" in serialised) == decodes
+    assert b"decoders__Image" in serialised and b"jpeg_fancy_upsampling" in serialised
 
 
 def test_a_users_gpu_graph_with_bboxcut():

@@ -27,7 +27,12 @@ def torch_operator(function: Callable[..., list[Tensor]], *inputs: Any, **option
             return [to_dlpack(tensor) for tensor in function(*tensors)]
 
     return fn.dl_tensor_python_function(
-        *inputs, function=call, device=device, batch_processing=True, **options
+        *inputs,
+        function=call,
+        device=device,
+        batch_processing=True,
+        synchronize_stream=False,  # Our work is on its stream. It would wait holding the GIL.
+        **options,
     )
 
 

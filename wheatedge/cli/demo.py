@@ -27,7 +27,7 @@ def demo(
     """Run the whole chain: augment, train, export, score, build, count and time."""
     from wheatedge.data.load import load_dataset
     from wheatedge.data.synthetic import write_synthetic_dataset
-    from wheatedge.loader.loader import has_dali
+    from wheatedge.loader.paths import has_dali
 
     def run(*words: object) -> None:
         arguments = list(map(str, words))

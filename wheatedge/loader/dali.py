@@ -5,11 +5,14 @@ operator stores them, renders straight into the batch's own tensor and hands tha
 graph: an operator's output would be copied into DALI's buffers, and out of them again.
 """
 
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,6 +34,7 @@ from wheatedge.loader.epoch import Epoch, Step
 _PLACEHOLDER = cv2.imencode(".png", np.zeros((1, 1, 3), np.uint8))[1].ravel()
 """DALI has no empty batches."""
 _PNG_DEPTH_BYTE = 24
+_DEPTH = 2
 
 _Feed = tuple[list[np.ndarray], list[np.ndarray]]
 """Files' bytes, and beside each the number of its turn."""
@@ -43,25 +47,14 @@ class _Turn(NamedTuple):
     """Positions that come from the cache, or from `read_image`."""
 
 
-def positions_ahead(batch_size: int, threads: int) -> int:
-    return batch_size
-
-
 def define_graph(
-    source: Iterator[_Feed],
-    operator: Callable[[Any, Any], Any],
-    *,
-    on_gpu: bool,
-    decodes: bool,
-    **options: Any,
+    source: Callable[[], _Feed], operator: Callable[..., Any], *, on_gpu: bool, **options: Any
 ) -> Pipeline:
-    """With nothing to decode the decoder is left out, since starting nvJPEG takes a while."""
-    pipeline = Pipeline(prefetch_queue_depth=2, exec_dynamic=True, **options)
+    pipeline = Pipeline(prefetch_queue_depth=_DEPTH, exec_dynamic=True, **options)
     with pipeline:
         data, turn = fn.external_source(source, 2, dtype=[DALIDataType.UINT8, DALIDataType.INT64])
-        if decodes:
-            device = "mixed" if on_gpu else "cpu"
-            data = fn.decoders.image(data, device=device, jpeg_fancy_upsampling=True)
+        device = "mixed" if on_gpu else "cpu"
+        data = fn.decoders.image(data, device=device, jpeg_fancy_upsampling=True)
         pipeline.set_outputs(operator(data.gpu(), turn.gpu()) if on_gpu else operator(data, turn))
     return pipeline
 
@@ -95,12 +88,24 @@ class _Work:
     Order would not do: DALI skips the operator for a batch that it cannot decode, and goes on.
     """
 
-    def __init__(self, epoch: Epoch, pool: ThreadPoolExecutor) -> None:
-        self.epoch, self.pool = epoch, pool
+    def __init__(self) -> None:
+        self._rendering = threading.Lock()
         self.turns: dict[int, _Turn] = {}
         self.results: dict[int, Batch | Exception] = {}
 
-    def source(self) -> Iterator[_Feed]:
+    def begin(self, epoch: Epoch, pool: ThreadPoolExecutor) -> None:
+        self.epoch, self.pool, self._feeds = epoch, pool, self._read()
+
+    def end(self) -> None:
+        """Once this returns, what is still in the pipeline writes nothing."""
+        with self._rendering:
+            self.turns.clear()
+            del self.epoch, self._feeds
+
+    def source(self) -> _Feed:
+        return next(self._feeds)
+
+    def _read(self) -> Iterator[_Feed]:
         epoch = self.epoch
         admitted = epoch.steps[0].reach.start
         for number, step in enumerate(epoch.steps):
@@ -117,7 +122,8 @@ class _Work:
     def operator(self, images: list[Tensor], numbers: list[Tensor]) -> list[Tensor]:
         number = int(numbers[0])
         try:
-            self.results[number] = self._render(self.turns.pop(number), images)
+            with self._rendering:
+                self.results[number] = self._render(self.turns.pop(number), images)
         except Exception as error:  # DALI would replace it with an error of its own.
             self.results[number] = error
         return numbers
@@ -133,32 +139,52 @@ class _Work:
         return list(spread(lambda job: job(), epoch.jobs(turn.step)))[-1]
 
 
-def batches(epoch: Epoch, batch_size: int, threads: int) -> Iterator[Batch]:
-    pool = ThreadPoolExecutor(threads, "wheatedge-loader", epoch.backend.start_thread)
-    work = _Work(epoch, pool)
-    pipeline = define_graph(
-        work.source(),
-        partial(torch_operator, work.operator),
-        on_gpu=epoch.backend.gpu is not None,
-        decodes=not all(map(epoch.is_cached, range(len(epoch.order)))),
-        batch_size=batch_size + WINDOW,
-        num_threads=threads,
-        device_id=epoch.backend.gpu,
-    )
-    try:
-        for number in range(len(epoch.steps)):
-            try:
-                pipeline.run()
-            except RuntimeError:
-                # DALI does not name the file that it could not decode; our own decoder does.
-                for turn in list(work.turns.values()):
-                    for position in turn.for_dali:
-                        read_image(epoch.path(position))
-                raise
-            result = work.results.pop(number)
-            if isinstance(result, Exception):
-                raise result
-            yield result
-    finally:
-        del pipeline  # Waits for the operator, which may still need the pool.
-        pool.shutdown(wait=False)
+class Graph:
+    """A pipeline that serves one pass after another, since starting nvJPEG takes a while."""
+
+    def __init__(self, gpu: int | None, batch_size: int, threads: int) -> None:
+        self._threads, self._work, self._process = threads, _Work(), os.getpid()
+        self._pipeline = define_graph(
+            self._work.source,
+            partial(torch_operator, self._work.operator),
+            on_gpu=gpu is not None,
+            batch_size=batch_size + WINDOW,
+            num_threads=threads,
+            device_id=gpu,
+        )
+
+    def batches(self, epoch: Epoch, when_idle: Callable[["Graph"], object]) -> Iterator[Batch]:
+        """A pass that fails or is left early has work in the pipeline, and is the graph's last."""
+        pool = ThreadPoolExecutor(self._threads, "wheatedge-loader", epoch.backend.start_thread)
+        # DALI calls its source, which reads the files, on the thread that asks for a batch.
+        driver = ThreadPoolExecutor(1, "wheatedge-loader-dali", epoch.backend.start_thread)
+        self._work.begin(epoch, pool)
+        runs = (driver.submit(self._run, number) for number in range(len(epoch.steps)))
+        try:
+            queued = deque(islice(runs, _DEPTH))
+            while len(queued) > 1:
+                yield queued.popleft().result()
+                queued.extend(islice(runs, 1))
+            last = queued.pop().result()
+        finally:
+            if os.getpid() == self._process:  # A forked child would wait for threads that it lacks.
+                driver.shutdown(cancel_futures=True)
+                self._work.end()
+                pool.shutdown(wait=False)
+        self._pipeline.reset()
+        when_idle(self)  # Before the last batch, since a caller may not ask again.
+        yield last
+
+    def _run(self, number: int) -> Batch:
+        try:
+            self._pipeline.run()
+        except RuntimeError:
+            # DALI does not name the file that it could not decode; our own decoder does.
+            for turn in list(self._work.turns.values()):
+                for position in turn.for_dali:
+                    read_image(self._work.epoch.path(position))
+            raise
+        result = self._work.results.pop(number)
+        if isinstance(result, Exception):
+            raise result
+        return result

@@ -38,12 +38,11 @@ class Epoch:
         paths: Sequence[Path],
         sizes: np.ndarray,
         levels: Levels,
-        cache: Cache,
         backend: Backend,
         recipe: Recipe,
         planner: Callable[..., Planner],
-        *,
         order: np.ndarray,
+        cache: Cache,
         bounds: list[int],
         ahead: int,
     ) -> None:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator
 from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path
 
@@ -20,20 +19,16 @@ from wheatedge.augment.recipe import Recipe, resolve_recipe
 from wheatedge.data.dataset import Dataset
 from wheatedge.data.images import image_size
 from wheatedge.data.load import load_dataset
-from wheatedge.errors import WheatedgeError, explain_missing_extra
+from wheatedge.errors import WheatedgeError
 from wheatedge.kernels.records import MAX_LEVEL_SIDE, MAX_OUTPUT_SIDE
 from wheatedge.loader import shards
-from wheatedge.loader.backend import open_backend
+from wheatedge.loader.backend import Backend, open_backend
 from wheatedge.loader.batch import Batch
 from wheatedge.loader.cache import CACHES, fingerprint, open_cache
 from wheatedge.loader.epoch import Epoch
+from wheatedge.loader.paths import PATHS, Paths
 
-PATHS = ("auto", "dali", "thin")
 _MOST_THREADS = 16
-
-
-def has_dali() -> bool:
-    return bool(find_spec("nvidia") and find_spec("nvidia.dali"))
 
 
 class Loader:
@@ -84,8 +79,9 @@ class Loader:
         self.batch_size, self.seed, self.shuffle, self.threads = batch_size, seed, shuffle, threads
         self._scale, self._rank, self._world_size = scale, rank, world_size
         self._backend = open_backend(device)
-        self._wanted_cache, self._wanted_path = cache, path
-        self._paths = [sample.path for sample in self.dataset.samples]
+        self._wanted_cache = cache
+        self._paths = Paths(path, self._backend.gpu, batch_size, threads)
+        self._photos = [sample.path for sample in self.dataset.samples]
         # Levels stay at the first size's scale, so that a later size can read them too.
         self._level_size = size
         self._files = ""
@@ -116,11 +112,8 @@ class Loader:
 
     @property
     def path(self) -> str:
-        """What drives the kernels: dali or thin."""
-        if self._wanted_path != "auto":
-            return self._wanted_path
-        on_gpu = self._backend.gpu is not None
-        return "dali" if on_gpu and has_dali() else "thin"
+        """What will drive the kernels in the next pass: dali or thin."""
+        return self._paths.choose(self._photos[at] for at in np.flatnonzero(self._cache.ready == 0))
 
     def __repr__(self) -> str:
         processor = "the CPU" if self._backend.gpu is None else f"GPU {self._backend.gpu}"
@@ -144,15 +137,11 @@ class Loader:
         if first_batch == len(self):
             return iter(())
         self._refresh()
-        with explain_missing_extra():
-            path = import_module(f"wheatedge.loader.{self.path}")
-        ahead = path.positions_ahead(self.batch_size, self.threads)
-        batches = path.batches(
-            self._epoch(number, first_batch, ahead), self.batch_size, self.threads
-        )
-        return (self._backend.hand_over(batch) for batch in batches)
+        epoch, bounds = self._epoch(number)
+        batches = self._paths.batches(self.path, epoch, self._cache, bounds[first_batch:])
+        return _Pass(batches, self._backend)
 
-    def _epoch(self, number: int, first_batch: int, ahead: int) -> Epoch:
+    def _epoch(self, number: int) -> tuple[partial[Epoch], list[int]]:
         key, order = shards.epoch_key(self.seed, number), np.arange(len(self.dataset))
         if self.shuffle:
             np.random.default_rng(key).shuffle(order)
@@ -167,9 +156,8 @@ class Loader:
             level_zoom=self._level_zoom(),
             key=key,
         )
-        parts = self._paths, self._sources.sizes, self._levels, self._cache, self._backend
-        bounds = bounds[first_batch:]
-        return Epoch(*parts, self.recipe, planner, order=order, bounds=bounds, ahead=ahead)
+        parts = self._photos, self._sources.sizes, self._levels, self._backend
+        return partial(Epoch, *parts, self.recipe, planner, order), bounds
 
     def _scales(self, size: int) -> np.ndarray:
         long_sides = self._sources.sizes.max(axis=1)
@@ -181,9 +169,9 @@ class Loader:
     def _refresh(self) -> None:
         """Start a new cache if a file has changed, or the recipe needs levels that it lacks."""
         zooms = [self._level_zoom() * zoom for zoom in self.recipe.zooms()]
-        files = fingerprint(self._paths)
+        files = fingerprint(self._photos)
         if files != self._files:
-            sizes = [image_size(path) for path in self._paths]
+            sizes = [image_size(path) for path in self._photos]
             self._sources = Sources.of(self.dataset.samples, sizes)
         elif self._levels.serves(*zooms):
             return
@@ -191,12 +179,25 @@ class Loader:
         sides = np.maximum(levels.table["width"], levels.table["height"])[:, 0]
         if sides.max() > MAX_LEVEL_SIDE:
             raise WheatedgeError(
-                f"{self._paths[sides.argmax()]} is over {MAX_LEVEL_SIDE} px long at this scale: "
+                f"{self._photos[sides.argmax()]} is over {MAX_LEVEL_SIDE} px long at this scale: "
                 "cut it into pieces, or lower the scale."
             )
         shared = self._world_size > 1
         self._cache = open_cache(self._wanted_cache, levels, files, self._backend, shared)
         self._levels, self._files = levels, files
+
+
+class _Pass(Iterator[Batch]):
+    def __init__(self, batches: Iterator[Batch], backend: Backend) -> None:
+        self._batches, self._backend, self._process = batches, backend, os.getpid()
+
+    def __next__(self) -> Batch:
+        if os.getpid() != self._process:
+            raise WheatedgeError(
+                "A pass cannot go on after a fork, which leaves its threads behind: "
+                "start a new one in this process."
+            )
+        return self._backend.hand_over(next(self._batches))
 
 
 def _check_whole(name: str, value: int, least: int, most: float = math.inf) -> None:
