@@ -8,10 +8,12 @@ from pathlib import Path
 from wheatedge.bundled import locate
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.compile import WORKSPACE_MIB, compile_plan
+from wheatedge.export.grid_sample import without_grid_sample
 from wheatedge.export.onnx_model import OnnxModel
 from wheatedge.export.runtime.base import INPUT_NAME
 from wheatedge.export.runtime.engine_file import EngineRecord, digest
 from wheatedge.export.runtime.gpu import find_tensorrt
+from wheatedge.export.runtime.probe import MOST_IMAGES, Probe
 from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
 from wheatedge.files import refuse_existing, replacing
 from wheatedge.system.device import find_gpu
@@ -44,14 +46,16 @@ def build_engine(
         raise WheatedgeError(f"{source} is INT8 for the CPU: export it with --target tensorrt.")
     tensorrt = find_tensorrt()
     # Tells a damaged file from a wrong engine, and before minutes are spent on building it.
-    probe = model.verify(source)
+    model.verify(source)
+    # An image for each slot of a batch shows slots that are mixed up, and two show a stale one.
+    probe = Probe.record(model.open(), min(max(max_batch, 2), MOST_IMAGES))
 
     if find_gpu() is None:
         say(f"No GPU was found, so {tensorrt.name} builds the engine without running it.")
     size = model.info.input_size
     smallest, tuned, largest = ((batch, size, size, 3) for batch in (1, tuned_batch, max_batch))
     shapes = {INPUT_NAME: (smallest, tuned, largest)}
-    plan = compile_plan(model.proto.SerializeToString(), shapes, workspace_mib)
+    plan = compile_plan(without_grid_sample(model.proto).SerializeToString(), shapes, workspace_mib)
     gpu = None if tensorrt.is_rtx else str(find_gpu())
     from_engine = os.path.relpath(source.resolve(), out.parent.resolve())
     record = EngineRecord(

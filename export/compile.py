@@ -25,7 +25,7 @@ def compile_plan(
     """`shapes` holds the smallest, tuned-for and largest shape of each input that can vary."""
     tensorrt = find_tensorrt()
     api = tensorrt.api
-    builder = api.Builder(tensorrt.logger)
+    builder = tensorrt.start("Builder")
     # Strongly typed, so precision comes from the graph: TensorRT 11 has no other way.
     network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = api.OnnxParser(network, tensorrt.logger)

@@ -14,16 +14,32 @@ class Tolerance(NamedTuple):
     """The largest change of a score, as a logit, so that it counts among low scores too."""
     share: float
     """The share of leading queries that must have a twin within `box` and `logit`."""
+    leaders: int = 50
 
 
 EXACT = Tolerance(box=0.005, logit=0.01, share=0.9)
 """FP32 against FP32 on the CPU. A near tie may still swap a query, and move its rivals."""
-# Rounding every FP16 tensor moves a trained model's boxes by under 0.002, and sampling the
-# nearest pixel in place of blending four moves them by about 0.01.
 _HALF = Tolerance(box=0.006, logit=0.06, share=0.5)
 # TensorRT computes FP32 products as TF32, which has FP16's ten bits of fraction.
 ROUNDED = {"fp32": _HALF, "fp16": _HALF, "int8": Tolerance(box=0.05, logit=0.3, share=0.6)}
-_MOST_LEADERS = 50
+"""For any model, where none has been `fitted` to it."""
+_MARGIN = 2.5
+# The surest queries are the steadiest, and doubtful ones alone may depend on the coarsest level.
+_DEPTHS = (30, 200)
+
+
+def fitted(expected: RawOutputs, nudged: RawOutputs) -> list[Tolerance]:
+    """A few times the closest tolerances that a run meets when its input is barely changed.
+
+    Such a nudge travels through a network as rounding does, and models differ widely in how far.
+    """
+    found = []
+    for leaders in _DEPTHS:
+        for box in np.geomspace(0.002, 0.032, 17).tolist():
+            if not disagreement(expected, nudged, Tolerance(box, 5 * box, 0.6, leaders)):
+                found.append(Tolerance(_MARGIN * box, 5 * _MARGIN * box, 0.6, leaders))
+                break
+    return found
 
 
 def disagreement(expected: RawOutputs, actual: RawOutputs, tolerance: Tolerance) -> str | None:
@@ -32,7 +48,7 @@ def disagreement(expected: RawOutputs, actual: RawOutputs, tolerance: Tolerance)
         return "the outputs have other shapes"
     if not all(np.isfinite(output).all() for output in actual):
         return "the outputs hold NaN or infinity"
-    ranked = [np.sort(_logits(run.scores))[:, -_MOST_LEADERS:] for run in (expected, actual)]
+    ranked = [np.sort(_logits(run.scores))[:, -tolerance.leaders :] for run in (expected, actual)]
     gap = np.median(np.abs(ranked[0] - ranked[1]), axis=1).max()
     if gap > tolerance.logit:
         return f"the best scores differ by {gap:.2f} logits"
@@ -49,7 +65,7 @@ def _twinned(run: RawOutputs, other: RawOutputs, tolerance: Tolerance) -> np.nda
 
     Only leaders are compared: which of many poor cells becomes a query is decided by rounding.
     """
-    best = np.argsort(-run.scores)[:_MOST_LEADERS]
+    best = np.argsort(-run.scores)[: tolerance.leaders]
     leaders = best[run.scores[best] > np.median(run.scores)]
     boxes = run.boxes_xyxy[leaders]
     sides = (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True)

@@ -45,11 +45,10 @@ class Engine:
         self._idle: LifoQueue[Lane] = LifoQueue()
         # In the order that they must outlive one another.
         owned: list[Any] = []
-        self.close = weakref.finalize(self, _release, owned)
+        self.close = weakref.finalize(self, _release, owned, self._idle)
         with on_gpu():
             free_before = cuda.mem_get_info()[0]
-            tensorrt.forget_errors()
-            owned.append(tensorrt.api.Runtime(tensorrt.logger))
+            owned.append(tensorrt.start("Runtime"))
             engine = owned[0].deserialize_cuda_engine(plan)
             if engine is None:
                 raise tensorrt.failure("load the engine")
@@ -71,10 +70,10 @@ class Engine:
 
     @contextmanager
     def lane(self) -> Iterator[Lane]:
-        if not self.close.alive:
-            raise WheatedgeError("The engine has been closed.")
         lane = self._idle.get()
         try:
+            if not self.close.alive:
+                raise WheatedgeError("The engine has been closed.")
             with on_gpu():
                 yield lane
         finally:
@@ -88,7 +87,10 @@ def _shape_range(engine: Any, name: str) -> list[tuple[int, ...]]:
     return [tuple(dims) for dims in engine.get_tensor_profile_shape(name, 0)]
 
 
-def _release(owned: list[Any]) -> None:
+def _release(owned: list[Any], idle: LifoQueue[Lane]) -> None:
+    # Wait for runs on other threads, which would go on in freed memory. No new one can start.
+    for lane in [idle.get() for each in owned if isinstance(each, Lane)]:
+        idle.put(lane)
     with on_gpu():
         while owned:
             if isinstance(owned[-1], Lane):

@@ -51,6 +51,17 @@ class TensorRT:
         if not self.is_rtx:  # Other people's engines may use them, for NMS.
             self.api.init_libnvinfer_plugins(self.logger, "")
 
+    def start(self, part: str) -> Any:
+        """A `Builder` or a `Runtime`."""
+        self.forget_errors()
+        try:
+            return getattr(self.api, part)(self.logger)
+        except TypeError as error:  # All that its bindings say when CUDA does not start.
+            raise WheatedgeError(
+                f"{self.failure('start')} If it is built for a newer CUDA than the driver runs, "
+                "wheatedge doctor says which to install."
+            ) from error
+
     def forget_errors(self) -> None:
         self._errors.clear()
 

@@ -132,6 +132,7 @@ class Lane:
             return None
         enqueued = self._context.execute_async_v3(self._stream.handle)
         status, graph = driver.cuStreamEndCapture(stream)
+        self._tensorrt.forget_errors()  # They would pass for the cause of a later failure.
         if status != success:
             return None
         status, executable = driver.cuGraphInstantiate(graph, 0) if enqueued else (None, None)

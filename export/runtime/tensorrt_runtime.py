@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -58,9 +59,9 @@ class TensorRTRuntime:
         self.engine.close()
 
     def _check(self) -> None:
-        # Each batch twice: the second run replays the CUDA graph.
-        for batch in sorted([*{1, self.record.max_batch}] * 2, reverse=True):
-            if fault := self.record.probe.fault(self, batch):
+        # Each batch twice, on other images: the second run replays the CUDA graph.
+        for batch, first in product(sorted({1, self.record.max_batch}, reverse=True), (0, 1)):
+            if fault := self.record.probe.fault(self, batch, first):
                 self.close()
                 raise WheatedgeError(
                     f"The engine is wrong on this GPU: on the probe image, {fault}; try a higher "

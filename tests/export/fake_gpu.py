@@ -19,6 +19,8 @@ from wheatedge.export.runtime import gpu
 
 _TYPES = {"tensor(uint8)": np.uint8, "tensor(float)": np.float32, "tensor(int32)": np.int32}
 _Result = IntEnum("CUresult", {"CUDA_SUCCESS": 0, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": 901})
+CAPTURE_FAILURES = ("begin", "captured enqueue", "end", "instantiate")
+FAILURES = ("builder", "build", "runtime", "load", "context", "allocate", "enqueue", "replay")
 
 
 class Machine:
@@ -28,7 +30,11 @@ class Machine:
         self.gpu = gpu.Gpu("Fake Orin", "8.7", True)
         self.version = "10.3.0"
         self.miscompile = lambda onnx_bytes: onnx_bytes
-        self.can_capture = True
+        self.failing = None
+        """One of `FAILURES` or `CAPTURE_FAILURES`."""
+        self.logger = None
+        self.before_work = lambda: None
+        self.after_work = lambda outputs: outputs
         self.memory, self.streams, self.graphs = {}, [], set()
         self.calls = Counter()
         self.largest = None
@@ -45,8 +51,26 @@ class Machine:
         assert self.depth > 0, f"{name} was called with no context current"
         self.calls[name] += 1
 
+    def fails(self, step):
+        """TensorRT returns None or False, and tells only its logger why."""
+        if self.failing == step:
+            self.logger.log(1, f"Error Code 2: no\n{step}.")
+        return self.failing == step
+
+    def status(self, step):
+        return _Result(901 * (self.failing == step))
+
+    def require_live(self, *arrays):
+        for array in arrays:
+            while not hasattr(array, "free") or id(array) not in self.memory:
+                array = array.base
+                assert array is not None, "freed memory was used"
+
 
 def _pycuda(machine):
+    class Error(Exception):
+        pass
+
     class Memory(np.ndarray):
         def __int__(self):
             return id(self)
@@ -59,6 +83,8 @@ def _pycuda(machine):
 
     def allocate(size):
         machine.call("allocate")
+        if machine.failing == "allocate":
+            raise Error("cuMemHostAlloc failed: out of memory")
         memory = Memory(size, np.uint8)
         machine.memory[id(memory)] = memory
         return memory
@@ -82,9 +108,10 @@ def _pycuda(machine):
 
     def copy(to, source, stream):
         machine.call("copy")
-        to, source = (np.asarray(array).reshape(-1).view(np.uint8) for array in (to, source))
-        size = min(len(to), len(source))
-        stream.queue.append(lambda: np.copyto(to[:size], source[:size]))
+        ends = [np.asarray(array).reshape(-1).view(np.uint8) for array in (to, source)]
+        size = min(map(len, ends))
+        stream.queue.append(lambda: machine.require_live(to, source))
+        stream.queue.append(lambda: np.copyto(ends[0][:size], ends[1][:size]))
 
     def pagelocked_empty(count, dtype, mem_flags):
         return np.ndarray(count, dtype, allocate(count * np.dtype(dtype).itemsize))
@@ -93,7 +120,7 @@ def _pycuda(machine):
         init=lambda: None,
         Device=lambda _: Namespace(retain_primary_context=lambda: Namespace(push=machine.push)),
         Context=Namespace(pop=lambda: machine.push(-1)),
-        Error=type("Error", (Exception,), {}),
+        Error=Error,
         Stream=Stream,
         Event=Event,
         host_alloc_flags=Namespace(DEVICEMAP=2),
@@ -107,18 +134,24 @@ def _pycuda(machine):
 
 def _bindings(machine):
     def begin(stream, mode):
-        stream.set_aside, stream.queue = stream.queue, []
-        return (_Result.CUDA_SUCCESS,)
+        if machine.failing != "begin":
+            stream.set_aside, stream.queue = stream.queue, []
+        return (machine.status("begin"),)
 
     def end(stream):
-        captured, stream.queue = tuple(stream.queue), stream.set_aside
-        return (_Result(0), captured) if machine.can_capture else (_Result(901), None)
+        captured, stream.queue, stream.set_aside = tuple(stream.queue), stream.set_aside, None
+        return machine.status("end"), None if machine.failing == "end" else captured
+
+    def instantiate(graph, flags):
+        if machine.failing != "instantiate":
+            machine.graphs.add(graph)
+        return machine.status("instantiate"), graph
 
     def launch(graph, stream):
         machine.call("replay")
         assert graph in machine.graphs
         stream.queue.extend(graph)
-        return (_Result.CUDA_SUCCESS,)
+        return (machine.status("replay"),)
 
     return Namespace(
         CUresult=_Result,
@@ -126,7 +159,7 @@ def _bindings(machine):
         CUstreamCaptureMode=Namespace(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL=1),
         cuStreamBeginCapture=begin,
         cuStreamEndCapture=end,
-        cuGraphInstantiate=lambda graph, flags: (machine.graphs.add(graph) or _Result(0), graph),
+        cuGraphInstantiate=instantiate,
         cuGraphDestroy=lambda graph: None,
         cuGraphExecDestroy=machine.graphs.remove,
         cuGraphLaunch=launch,
@@ -156,6 +189,9 @@ def _engine(machine, plan):
 
         def execute_async_v3(self, handle):
             machine.call("enqueue")
+            capturing = machine.streams[handle].set_aside is not None
+            if machine.fails("captured enqueue" if capturing else "enqueue"):
+                return False
             views = {
                 name: np.ndarray(shape(name, self.batch), _TYPES[t.type], machine.memory[address])
                 for name, t in tensors.items()
@@ -164,7 +200,10 @@ def _engine(machine, plan):
             image = views.pop(first.name)
 
             def work():
-                for name, value in zip(views, session.run(None, {first.name: image}), strict=True):
+                machine.before_work()
+                machine.require_live(image, *views.values())
+                outputs = machine.after_work(session.run(None, {first.name: image}))
+                for name, value in zip(views, outputs, strict=True):
                     views[name][...] = value
 
             machine.streams[handle].queue.append(work)
@@ -177,7 +216,7 @@ def _engine(machine, plan):
         get_tensor_dtype=lambda name: tensors[name].type,
         get_tensor_shape=lambda name: shape(name, -1),
         get_tensor_profile_shape=lambda name, _: [shape(name, 1), machine.largest, machine.largest],
-        create_execution_context=Context,
+        create_execution_context=lambda: None if machine.fails("context") else Context(),
     )
 
 
@@ -197,19 +236,33 @@ def _tensorrt(machine):
         create_optimization_profile=lambda: Namespace(
             set_shape=lambda name, low, tuned, high: setattr(machine, "largest", high)
         ),
-        build_serialized_network=lambda network, config: machine.miscompile(network.onnx),
+        build_serialized_network=lambda network, config: (
+            None if machine.fails("build") else machine.miscompile(network.onnx)
+        ),
     )
+    runtime = Namespace(
+        deserialize_cuda_engine=lambda plan: (
+            None if machine.fails("load") else _engine(machine, plan)
+        )
+    )
+
+    def start(step, started):
+        """As with a driver that is older than TensorRT's CUDA."""
+        if machine.fails(step):
+            raise TypeError("pybind11::init(): factory function returned nullptr")
+        return started
+
     return Namespace(
         __version__=machine.version,
-        ILogger=object,
-        init_libnvinfer_plugins=lambda logger, namespace: True,
+        ILogger=type("ILogger", (), {"Severity": Namespace(ERROR=1)}),
+        init_libnvinfer_plugins=lambda logger, namespace: setattr(machine, "logger", logger),
         IProgressMonitor=object,
         NetworkDefinitionCreationFlag=Namespace(STRONGLY_TYPED=1),
         MemoryPoolType=Namespace(WORKSPACE=0),
         TensorIOMode=Namespace(INPUT="input"),
-        Builder=lambda logger: builder,
+        Builder=lambda logger: start("builder", builder),
         OnnxParser=lambda *_: Namespace(parse=lambda onnx: setattr(network, "onnx", onnx) or True),
-        Runtime=lambda _: Namespace(deserialize_cuda_engine=lambda plan: _engine(machine, plan)),
+        Runtime=lambda logger: start("runtime", runtime),
         nptype=_TYPES.get,
     )
 

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import pytest
 import torch
@@ -15,6 +16,9 @@ from wheatedge.export.runtime.open import open_runtime
 pytestmark = [
     pytest.mark.gpu,
     pytest.mark.skipif(not build.can_run_engines(), reason="needs an NVIDIA GPU and pycuda"),
+    pytest.mark.skipif(
+        not (find_spec("tensorrt") or find_spec("tensorrt_rtx")), reason="needs TensorRT"
+    ),
 ]
 
 

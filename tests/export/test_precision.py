@@ -1,5 +1,4 @@
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -8,14 +7,12 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from tests.export.models import exported, fields
-from tests.export.rounding import rounded_to_half
 from wheatedge.export.fp16 import choose_full_nodes, to_fp16
 from wheatedge.export.graph import Graph
 from wheatedge.export.int8.quantise import to_int8
 from wheatedge.export.onnx_model import OnnxModel
 from wheatedge.export.precision import convert
 from wheatedge.export.runtime.onnx_runtime import open_session
-from wheatedge.export.runtime.probe import Probe
 from wheatedge.export.source import load_source
 from wheatedge.model.architecture import PRESETS
 
@@ -166,12 +163,3 @@ def test_the_tensorrt_form_is_symmetric_with_float_biases():
     assert all(zero.dtype == np.int8 and not zero.any() for zero in zeros)
     biases = {types[n.input[2]] for n in model.graph.node if n.op_type == "Conv" and n.input[2:]}
     assert biases <= {TensorProto.FLOAT16, TensorProto.FLOAT}
-
-
-def test_rounding_every_fp16_tensor_passes_the_engines_check():
-    model = OnnxModel.load(exported(trained=True))
-    graph = Graph(model.proto)
-    rounded = rounded_to_half(graph, choose_full_nodes(graph, [fields(1)]))
-    probe, runtime = Probe.record(model.open()), replace(model, proto=rounded).open()
-    assert probe.fault(runtime) is None
-    assert not np.array_equal(Probe.record(runtime).expected.scores, probe.expected.scores)
