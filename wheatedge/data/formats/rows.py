@@ -35,7 +35,7 @@ class NoHeaderError(WheatedgeError):
     """No row of the table has the headings that were looked for."""
 
 
-class Table(NamedTuple):
+class Sheet(NamedTuple):
     where: str
     columns: Columns
     rows: Rows
@@ -51,7 +51,7 @@ def columns_of(path: Path, start: str) -> Columns | None:
     return next((table.columns for table in tables), None)
 
 
-def read_tables(path: Path, find: FindColumns = find_columns, wanted: str = _LABELS) -> list[Table]:
+def read_tables(path: Path, find: FindColumns = find_columns, wanted: str = _LABELS) -> list[Sheet]:
     """The file's one table, or one for each sheet that has the `wanted` columns."""
     tables = []
     if path.suffix.lower() == ".xlsx":
@@ -59,7 +59,7 @@ def read_tables(path: Path, find: FindColumns = find_columns, wanted: str = _LAB
     elif header := _find_header(path, lines := read_text(path).split("\n"), find):
         line, delimiter, columns = header
         rows = _text_rows(path, lines, line, delimiter, columns)
-        tables = [Table(str(path), columns, _full_rows(str(path), rows, columns))]
+        tables = [Sheet(str(path), columns, _full_rows(str(path), rows, columns))]
     if not tables:
         raise NoHeaderError(f"{path} has no header row with {wanted}.")
     return tables
@@ -122,13 +122,13 @@ def _full_rows(where: str, rows: Iterable[tuple[int, list[str]]], columns: Colum
             yield number, cells
 
 
-def _sheets(path: Path, most_rows: int, find: FindColumns) -> Iterator[Table]:
+def _sheets(path: Path, most_rows: int, find: FindColumns) -> Iterator[Sheet]:
     for name, rows in _workbook(path, most_rows):
         for _, cells in islice(rows, _TITLE_LINES):
             if columns := find(cells):
                 where, padding = f"{path}, sheet {name}", [""] * len(columns.headings)
                 padded = ((number, row + padding) for number, row in rows)
-                yield Table(where, columns, _full_rows(where, padded, columns), name)
+                yield Sheet(where, columns, _full_rows(where, padded, columns), name)
                 break
 
 

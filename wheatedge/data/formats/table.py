@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from wheatedge.data.formats.collector import Collector
 from wheatedge.data.formats.label_studio import add_flat_task
-from wheatedge.data.formats.rows import Table, read_tables
+from wheatedge.data.formats.rows import Sheet, read_tables
 from wheatedge.data.formats.text import bad_line, quote, reading
 from wheatedge.data.listing import DEFAULT_CLASS, Entry, boxes_array
 from wheatedge.data.split_names import split_named
@@ -58,7 +58,7 @@ def read_table_files(files: list[Path], found: Collector, covers_folder: bool) -
     return _NAME_OF_LAYOUT.get(layouts[0], "Table of boxes")
 
 
-def _read_label_studio(file: Path, table: Table, found: Collector) -> None:
+def _read_label_studio(file: Path, table: Sheet, found: Collector) -> None:
     for line, cells in table.rows:
         with reading(where := f"{table.where}, line {line}"):
             values = [json.loads(cell) if cell.startswith("[{") else cell for cell in cells]
@@ -66,7 +66,7 @@ def _read_label_studio(file: Path, table: Table, found: Collector) -> None:
             add_flat_task(task | {"annotation_id": task["annotationid"]}, file, where, found)
 
 
-def _read(file: Path, table: Table, split: str | None, found: Collector) -> None:
+def _read(file: Path, table: Sheet, split: str | None, found: Collector) -> None:
     layout, index_of = table.columns.layout, table.columns.index_of
     images, first = list(_images(table)), len(found.entries)
     in_cells = len(table.columns.box) > 1
@@ -107,7 +107,7 @@ def _read(file: Path, table: Table, split: str | None, found: Collector) -> None
             entry.in_fractions, entry.stated_size = True, None
 
 
-def _images(table: Table) -> Iterator[_Image]:
+def _images(table: Sheet) -> Iterator[_Image]:
     layout, _, box, index_of = table.columns
     name, kind, turn = index_of["image"], index_of.get("class"), index_of.get("rotation")
     # Namesakes of different splits are different photos.
@@ -138,7 +138,7 @@ def _images(table: Table) -> Iterator[_Image]:
     yield from images.values()
 
 
-def _boxes(table: Table, lines: list[int], texts: list[str]) -> NDArray[np.float32]:
+def _boxes(table: Sheet, lines: list[int], texts: list[str]) -> NDArray[np.float32]:
     """One image's boxes, from each box's line number and text."""
     layout = table.columns.layout
     try:
@@ -160,7 +160,7 @@ def _boxes(table: Table, lines: list[int], texts: list[str]) -> NDArray[np.float
 
 
 def _size(
-    table: Table, line: int, row: dict[str, str], boxes: np.ndarray
+    table: Sheet, line: int, row: dict[str, str], boxes: np.ndarray
 ) -> tuple[float, float] | None:
     sides = (row.get("width", ""), row.get("height", ""))
     if not all(sides):
