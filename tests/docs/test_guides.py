@@ -13,6 +13,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from tests.docs.pages import GUIDES, ROOT, arguments, blocks, lines, name_of
+from tests.trial.fields import write_mosaic, write_outlines
 from wheatedge.cli.main import app
 from wheatedge.data.synthetic import draw_field, write_synthetic_dataset
 from wheatedge.training import train as training
@@ -38,6 +39,9 @@ def prepared_folder(tmp_path, monkeypatch):
     for seed, (name, heads) in enumerate(HEADS_IN_PHOTOS.items()):
         Path(name).parent.mkdir()
         Image.fromarray(draw_field(2 * SIDE, heads, seed)[0]).save(name)
+    Path("fieldbook.csv").write_text("plot,genotype\n17,Apache\n18,Bologna\n")
+    write_mosaic("field.tif")
+    write_outlines("plots.gpkg")
 
 
 @pytest.fixture(autouse=True)

@@ -23,7 +23,7 @@ def read(tmp_path, text):
     [
         'plot,Genotype,"N, kg"\n007,Apache,0\n101,Rémy,\n',
         "\ufeffTrial 4;;\r\n\r\nGenotype;Plot ID;N, kg;\r\nApache; 007 ;0;\r\n;;\r\nRémy;101\r\n",
-        "PLOT\tGenotype\tN, kg\n007\tApache\t0\nPLOT\tGenotype\tN, kg\n101\tRémy\t\n007\t\t0\n",
+        "PLOT\tGenotype\tN, kg\n007\tApache\t0\nPLOT\tGenotype\tN, kg\n101\tRémy\t\n007\t\t0\nTotal\n",
     ],
 )
 def test_a_book_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -84,6 +84,7 @@ def fits(photo, plots, images=None):
         ("007.jpg", "007"),
         ("7.jpg", "007"),
         ("012/a.jpg", "12"),
+        ("30.jpg", "30.0"),
         ("a-1.jpg", "A-1"),
         ("a_1_2/x.jpg", "A-1-2"),
         ("plot photos/b07_left.jpg", "B7"),
@@ -100,7 +101,9 @@ def fits(photo, plots, images=None):
     ],
 )
 def test_the_plot_that_a_path_gives(photo, plots):
-    assert fits(photo, ["1", "2", "12", "101", "007", "A-1", "A-1-2", "B7"]) == plots.split()
+    assert (
+        fits(photo, ["1", "2", "12", "30.0", "101", "007", "A-1", "A-1-2", "B7"]) == plots.split()
+    )
 
 
 def test_zeros_tell_plots_apart_where_the_book_has_both():

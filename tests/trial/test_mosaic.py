@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas
@@ -152,6 +153,12 @@ def test_a_coarse_mosaic_gets_no_count(drawn, outlines, tmp_path):
     assert "too coarse" in result.failures["007.tif"]
     assert [row["heads_per_m2"] for row in result.plots] == [None, result[1]["heads_per_m2"]]
     assert [row["photos"] for row in result.plots] == [0, 1]
+
+
+def test_a_rather_coarse_mosaic_is_marked(field, outlines):
+    runtime = BlobRuntime()
+    runtime.info = replace(runtime.info, source_scale=0.2)  # As if it had learnt on finer pixels.
+    assert all("coarse" in row["check"] for row in count(field, outlines, runtime=runtime).plots)
 
 
 @pytest.mark.parametrize(("inset", "resumed"), [(0, 3), (0.05, 0)])

@@ -14,7 +14,17 @@ from wheatedge.field.pictures import LONGEST_JPEG_SIDE, annotated_jpeg
 from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.source import centred_on_valid
+from wheatedge.inference.trust import HEAD_MM
+from wheatedge.model_info import ModelInfo
 from wheatedge.trial.table import Sample, faults_of
+
+SMALLEST_HEAD, _SMALL_HEAD = 18, 30
+"""In pixels. Under the second, counts are several percent low; under the first, far more."""
+
+
+def coarsest_mm(info: ModelInfo, head_pixels: float) -> float:
+    """The pixel that shows heads so large. A model that learnt on smaller ones may have those."""
+    return HEAD_MM / min(head_pixels, 0.75 * info.object_size / info.source_scale)
 
 
 def count_piece(
@@ -42,6 +52,7 @@ def count_piece(
         return empty
     judged = detector.judge(source, piece.mosaic.mm_per_pixel)
     found = judged.detections[centred_on_valid(judged.detections.boxes_xyxy, inside)]
+    is_coarse = piece.mosaic.coarsest_mm > coarsest_mm(detector.info, _SMALL_HEAD)
     if pictures:
         pictures.write_picture(photo, annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
     return replace(
@@ -51,7 +62,7 @@ def count_piece(
         scale=judged.scale,
         heads_per_m2=None if judged.withheld else round(len(found) / area, 2),
         withheld=judged.withheld,
-        checks=judged.checks,
+        checks=judged.checks + ("coarse pixels, so probably too low",) * is_coarse,
     )
 
 

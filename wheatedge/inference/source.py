@@ -81,7 +81,9 @@ def read_masked(source: ImageSource, window: Window, reduction: int) -> NDArray[
     pixels, valid = source.read(window, reduction), source.valid(window, reduction)
     if valid is None or valid.all():
         return pixels
-    return np.where(valid[..., None], pixels, np.uint8(PAD))
+    masked = np.full_like(pixels, PAD, order="C")
+    cv2.copyTo(pixels, valid.view(np.uint8), masked)
+    return masked
 
 
 def centred_on_valid(boxes_xyxy: np.ndarray, valid: NDArray[np.bool_] | None) -> NDArray[np.bool_]:

@@ -72,7 +72,7 @@ class _Names:
         self._exact: dict[Words, list[str]] = defaultdict(list)
         self._unpadded: dict[Words, list[str]] = defaultdict(list)
         for plot in plots:
-            words = tuple(_WORD.findall(fold(plot)))
+            words = tuple(_WORD.findall(re.sub(r"^(\d+)\.0$", r"\1", fold(plot))))  # pandas' 12.0
             words = words[1:] if words[1:] and words[0] == "plot" else words
             self._exact[words].append(plot)
             self._unpadded[_without_zeros(words)].append(plot)

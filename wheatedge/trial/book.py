@@ -16,6 +16,7 @@ OWN_COLUMNS = ("plot", "photos", "count", "area_m2", "heads_per_m2", "heads_per_
 """Those of `plots.csv`, which puts the field book's after the first."""
 _PLOT_HEADINGS = ("plot", "plotid", "plotname", "plotnumber", "plotno", "plotnr", "plotnum")
 _IMAGE_HEADINGS = ("image", "images", "imagename", "photo", "filename")
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class Book(NamedTuple):
@@ -57,7 +58,7 @@ def book_of(path: Path, rows: Iterable[tuple[str, Sequence[str], Sequence[str]]]
         if headings is not last_headings:
             last_headings, names = headings, _free_names(headings)
             plot_at, image_at = plot_column(headings) or 0, _index(headings, _IMAGE_HEADINGS)
-        if not (plot := cells[plot_at].strip()):
+        if not (plot := cells[plot_at].strip()) or _SUMMARY.fullmatch(plot):
             unnamed.append(where)
             continue
         facts = plots.setdefault(plot, {})

@@ -88,7 +88,9 @@ def _field_map(shapes: Shapes, rows: Sequence[Row], values: list[float | None], 
         _WIDTH / size[0], max(_HEIGHT / size[1], 9 / sides.min()), _WIDEST_CELL / sides.min()
     )
     # A few wild plots must not leave all the others one colour.
-    low, high = np.percentile([v for v in values if v is not None], (2, 98), method="nearest")
+    known = [(value, row) for value, row in zip(values, rows, strict=True) if value is not None]
+    sound = [value for value, row in known if not row["check"]] or [value for value, _ in known]
+    low, high = np.percentile(sound, (2, 98), method="nearest")
     drawn = []
     for row, value in zip(rows, values, strict=True):
         if not (rings := [(ring - origin) * zoom for ring in shapes.get(row["plot"], [])]):
