@@ -23,7 +23,7 @@ def read(tmp_path, text):
     [
         'plot,Genotype,"N, kg"\n007,Apache,0\n101,Rémy,\n',
         "\ufeffTrial 4;;\r\n\r\nGenotype;Plot ID;N, kg;\r\nApache; 007 ;0;\r\n;;\r\nRémy;101\r\n",
-        "PLOT\tGenotype\tN, kg\n007\tApache\t0\nPLOT\tGenotype\tN, kg\n101\tRémy\t\n007\t\t0\nTotal\n",
+        "PLOT\tGenotype\tN, kg\n007\tApache\t0\nPLOT\tGenotype\tN, kg\n101\tRémy\n007\t\t0\nSum\n",
     ],
 )
 def test_a_book_reads_the_same_however_it_was_saved(tmp_path, text):

@@ -52,7 +52,7 @@ def assert_right(rows, inset=0):
     [
         ("EPSG:32618", {"compress": "jpeg", "blank": "mask"}, "p.geojson", "EPSG:4326"),
         ("EPSG:4326", {"blank": "nodata"}, "p.shp", "EPSG:2263"),
-        ("EPSG:2263", {"dtype": "uint16", "bigtiff": "yes"}, "p.gpkg", "EPSG:3857"),
+        ("EPSG:2263", {"dtype": "uint16", "nodata": 65535}, "p.gpkg", "EPSG:3857"),
         ("EPSG:3857", {"blank": "white", "interleave": "band"}, "p.gpkg", "EPSG:32618"),
     ],
     ids=["metres", "degrees", "feet", "web mercator"],
@@ -129,6 +129,12 @@ def test_without_plots_a_mosaic_is_one_row_with_its_density(field, tmp_path):
     assert row["count"] / row["heads_per_m2"] == pytest.approx(0.9 * 0.95, rel=0.02)
     assert len(read_layer(tmp_path / "out/heads.gpkg", "heads")[0]) == row["count"]
     assert not (tmp_path / "out/plots.csv").exists()
+
+
+def test_a_folder_may_have_any_name(drawn, tmp_path):
+    (tmp_path / "é #1!").mkdir()
+    count(shutil.copy(drawn, tmp_path / "é #1!/field.tif"))
+    assert len(read_layer(tmp_path / "é #1!/out/heads.gpkg", "heads")[0]) > 300
 
 
 def test_without_the_extra_a_geotiff_is_a_photo(field, outlines, monkeypatch):

@@ -1,7 +1,10 @@
 """A run's results by plot and on the map: `plots.csv`, `means.csv` and `heads.gpkg`."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from wheatedge.field.layout import Layout
 from wheatedge.field.outputs import Outputs
@@ -45,10 +48,14 @@ def write_by_plot(
         for part in layout.all_parts
         if part.piece and isinstance(result := read(part), Counted)
     )
-    with outputs.claiming("heads.gpkg") as path, replacing(path) as temporary:
+    # Built apart, since neither SQLite nor GDAL can write in every folder that we can.
+    with TemporaryDirectory() as scratch:
+        built = Path(scratch, "heads.gpkg")
         if trial and trial.mosaic:
-            write_plots(temporary, counts.plots, trial.outlines, trial.mosaic)
-        write_heads(temporary, heads, class_names, next(iter(layout.mosaics.values())).crs)
+            write_plots(built, counts.plots, trial.outlines, trial.mosaic)
+        write_heads(built, heads, class_names, next(iter(layout.mosaics.values())).crs)
+        with outputs.claiming(built.name) as path, replacing(path) as temporary:
+            shutil.copyfile(built, temporary)
     return counts
 
 

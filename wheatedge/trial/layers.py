@@ -27,6 +27,10 @@ _NUMBERS = {"photos": int, "count": int} | dict.fromkeys(
 
 def read_outlines(path: Path, crs: Any) -> tuple[Book, dict[str, Any]]:
     """The plots, and each one's outline in the coordinate system `crs`."""
+    if "!" in str(path.absolute()):
+        raise WheatedgeError(
+            f"GDAL cannot open {path.absolute()}: move it to a path without a '!'."
+        )
     try:
         source, layer = _plots_layer(path)
         meta, _, shapes, columns = pyogrio.raw.read(

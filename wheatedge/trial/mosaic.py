@@ -17,9 +17,10 @@ import rasterio
 import shapely
 from rasterio import features, warp
 from rasterio._err import CPLE_BaseError
+from rasterio.enums import MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from wheatedge.data.bands import Bands, NoPhoto
+from wheatedge.data.bands import Bands, NoPhoto, valid_in_all
 from wheatedge.data.borders import blank_border
 from wheatedge.data.tiff import TiffFile
 from wheatedge.errors import WheatedgeError
@@ -31,7 +32,8 @@ _MARGIN_MM = 60
 """Ground shown around a piece, so that a head on its edge is seen whole."""
 _WORTH_TURNING = 1.1
 _EARTH_CENTRED = "EPSG:4978"
-_CACHE_BYTES = 200_000_000
+_CACHE_BYTES = 30_000_000
+"""Small, because each thread that has filled GDAL's cache keeps that much memory."""
 _reading = threading.Lock()
 """A piece takes several times its own memory while it is being read."""
 
@@ -140,22 +142,8 @@ class Mosaic:
         corners = moved(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * size, to_pixel)
         left, top = np.maximum(corners.min(axis=0) - 2, 0).astype(int)
         right, bottom = np.minimum(corners.max(axis=0) + 3, (self.width, self.height)).astype(int)
-        window, tiff = ((top, bottom), (left, right)), self._tiff
         with _opened(self.path) as dataset:
-            valid = dataset.dataset_mask(window=window)
-            if tiff.alpha is not None:  # GDAL passes over it if there is also a no-data value.
-                valid = (valid > 0) & (dataset.read(tiff.alpha + 1, window=window) > 0)
-            valid = valid.astype(bool, copy=False)
-            values = np.zeros((*valid.shape, 3), dataset.dtypes[0])
-            if valid.any():
-                bands = [band + 1 for band in tiff.colours]
-                dataset.read(bands, window=window, out=values.transpose(2, 0, 1))
-            rgb = Bands(values, valid, tiff.page.bits, dataset.nodata).rgb()
-            if valid.all():
-                if rgb.min() == 255 or rgb.max() == 0:
-                    valid[:] = False
-                elif (border := blank_border(rgb)) is not None:
-                    valid = ~border
+            rgb, valid = self._read_window(dataset, ((top, bottom), (left, right)))
             # OpenCV counts from a pixel's centre, and GDAL from its corner.
             matrix = (_shift(-left - 0.5, -top - 0.5) @ to_pixel @ _shift(0.5, 0.5))[:2]
             nearest = cv2.WARP_INVERSE_MAP | cv2.INTER_NEAREST
@@ -163,6 +151,28 @@ class Mosaic:
             is_copy = np.allclose(matrix, matrix.round(), rtol=0, atol=1e-5) or not valid.any()
             flags = nearest if is_copy else cv2.WARP_INVERSE_MAP | cv2.INTER_CUBIC
             return cv2.warpAffine(rgb, matrix, size, flags=flags), valid
+
+    def _read_window(self, dataset: Any, window: Any) -> tuple[np.ndarray, np.ndarray]:
+        """GDAL's own mask would heed only one of an alpha band and a no-data value."""
+        tiff, masks = self._tiff, []
+        bands = [band + 1 for band in (*tiff.colours, tiff.alpha) if band is not None]
+        values = np.empty((*np.diff(window)[:, 0], len(bands)), dataset.dtypes[0])
+        dataset.read(bands, window=window, out=values.transpose(2, 0, 1))
+        if dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]:
+            masks.append(dataset.read_masks(1, window=window) > 0)
+        if tiff.alpha is not None:
+            masks.append(cv2.extractChannel(values, 3) > 0)
+            values = cv2.cvtColor(values, cv2.COLOR_RGBA2RGB)
+        if dataset.nodata is not None:
+            empty = np.full(3, dataset.nodata, float)
+            masks.append(cv2.inRange(values, empty, empty) == 0)
+        valid = valid_in_all(masks)
+        rgb = Bands(values, valid, tiff.page.bits, dataset.nodata).rgb()
+        if valid is None and (border := blank_border(rgb)) is not None:
+            valid = ~border
+        if valid is None:
+            valid = np.full(rgb.shape[:2], rgb.max() > 0 and rgb.min() < 255)
+        return rgb, valid
 
 
 @dataclass(frozen=True, eq=False)
