@@ -13,6 +13,7 @@ _MODULE_OF = {
     "Detector": "inference.detector",
     "Loader": "loader.loader",
     "Recipe": "augment.recipe",
+    "VideoCounter": "video.counter",
     "WheatedgeError": "errors",
     "bboxcut": "augment.bboxcut",
     "count": "field.count",
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from wheatedge.loader.loader import Loader as Loader
     from wheatedge.studies.run import run_study as run_study
     from wheatedge.training.train import train as train
+    from wheatedge.video.counter import VideoCounter as VideoCounter
 else:
     __all__ = sorted(_MODULE_OF)
 

@@ -112,7 +112,7 @@ def enter(
     )
 
 
-def export_onnx(weights: Path, size: int, **options: Any) -> bytes:
+def export_onnx(weights: Path, size: int | list[int], **options: Any) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         model = load_yolo(shutil.copy(weights, folder))  # An export lands beside its source.
         return Path(model.export(format="onnx", imgsz=size, simplify=False, **options)).read_bytes()

@@ -33,3 +33,7 @@ Scale = Annotated[
     float | None,
     typer.Option(help="Resize every photo by this factor. [default: found for each]"),
 ]
+MmPerPixel = Annotated[
+    float | None,
+    typer.Option(help="A pixel's size at the heads' height: gives density, hints at scale."),
+]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wheatedge import bundled
-from wheatedge.cli.arguments import MODEL_HELP, Device, Overwrite, Scale, Threshold
+from wheatedge.cli.arguments import MODEL_HELP, Device, MmPerPixel, Overwrite, Scale, Threshold
 from wheatedge.cli.progress import progress_bar
 from wheatedge.errors import WheatedgeError
 
@@ -14,7 +14,7 @@ _FAILURES_SHOWN = 10
 
 
 def count(
-    photos: Annotated[list[Path], typer.Argument(help="Photos, and folders to search for them.")],
+    photos: Annotated[list[Path], typer.Argument(help="Photos, videos, and folders of them.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
     model: Annotated[Path, typer.Option(help=MODEL_HELP)] = Path(bundled.NAME),
     plots: Annotated[
@@ -29,17 +29,14 @@ def count(
         float, typer.Option(metavar="METRES", help="Leave out this border of each outline.")
     ] = 0,
     threshold: Threshold = None,
-    mm_per_pixel: Annotated[
-        float | None,
-        typer.Option(help="A pixel's size at the heads' height: gives density, hints at scale."),
-    ] = None,
+    mm_per_pixel: MmPerPixel = None,
     photo_area: Annotated[
         float | None, typer.Option(help="The square metres that one photo shows: gives density.")
     ] = None,
     scale: Scale = None,
     device: Device = "auto",
     annotate: Annotated[
-        bool, typer.Option("--annotate", help="Also write each photo with its boxes.")
+        bool, typer.Option("--annotate", help="Also write each photo or video with its boxes.")
     ] = False,
     labels: Annotated[
         str | None,
@@ -47,8 +44,9 @@ def count(
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Count the heads in photos of any size. Repeat the command to resume an interrupted run."""
+    """Count the heads in photos and videos. Repeat the command to resume an interrupted run."""
     from wheatedge.field.count import count as run
+    from wheatedge.video.file import is_video
 
     with progress_bar("Counting") as progress:
         result = run(
@@ -72,9 +70,10 @@ def count(
     if result.resumed:
         typer.echo(f"Resumed: {result.resumed:,} photos were already counted.")
     heads, counted = sum(result.counts.values()), len(result.counts)
-    typer.echo(
-        f"{heads:,} heads in {counted:,} photo{'s' * (counted != 1)}: see {out / 'report.html'}"
-    )
+    videos = sum(is_video(Path(name)) for name in result.counts)
+    kinds = {"photo": counted - videos, "video": videos}
+    sources = " and ".join(f"{n:,} {kind}{'s' * (n != 1)}" for kind, n in kinds.items() if n)
+    typer.echo(f"{heads:,} heads in {sources or '0 photos'}: see {out / 'report.html'}")
     if result.plots:
         with_count = sum(row["count"] is not None for row in result.plots)
         typer.echo(

@@ -11,6 +11,7 @@ from wheatedge.cli import (
     bench_count,
     bench_detectors,
     bench_loader,
+    bench_video,
     count,
     demo,
     doctor,
@@ -19,6 +20,7 @@ from wheatedge.cli import (
     export,
     inspect,
     latency,
+    live,
     preview,
     study,
     train,
@@ -42,6 +44,7 @@ app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(study.study)
 app.command()(count.count)
+app.command()(live.live)
 app.command()(export.export)
 app.command()(export.build)
 app.command()(export.deploy)
@@ -55,6 +58,7 @@ bench.command()(latency.latency)
 bench.command()(latency.compare)
 bench.command()(bench_count.count)
 bench.command()(bench_count.scale)
+bench.command()(bench_video.video)
 bench.command()(bench_count.trust)
 
 

@@ -10,7 +10,7 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(title: str) -> Iterator[Callable[[float, int], None]]:
     """Yield `advance(done, total)`. The bar shows only on a terminal, and never on stdout."""
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress

@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -42,11 +42,14 @@ class Photos(NamedTuple):
         ]
 
 
-def photos_under(paths: Iterable[Path], besides: Iterable[Path] = ()) -> Photos:
+def photos_under(
+    paths: Iterable[Path], besides: Iterable[Path] = (), also: Container[str] = ()
+) -> Photos:
     """The photos among `paths`, which are files, and folders to search. There may be none.
 
     A file that is named is taken whatever its suffix, and a folder whatever its name or mark.
     The photos `besides` are known already: neither they nor links to them are given again.
+    Files with the suffixes `also` are taken as photos are.
     """
     left_out: dict[str, list[Path]] = defaultdict(list)
     files: set[Path] = set()
@@ -57,7 +60,7 @@ def photos_under(paths: Iterable[Path], besides: Iterable[Path] = ()) -> Photos:
             suffix = file.suffix.lower()
             if file.exists() and not file.is_file():  # Reading one may never end.
                 left_out["pipes and devices"].append(file)
-            elif file == root or suffix in IMAGE_SUFFIXES:
+            elif file == root or suffix in IMAGE_SUFFIXES or suffix in also:
                 files.add(file)
             elif suffix in RAW_SUFFIXES:
                 left_out["raw files, which must be developed to JPEG or TIFF first"].append(file)

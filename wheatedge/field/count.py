@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,6 +31,7 @@ from wheatedge.field.tables import count_row, write_counts, write_detections
 from wheatedge.files import refuse_existing, write_text
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import Progress, prefetch
+from wheatedge.video.file import is_video
 
 _NO_USUAL = (
     "This model's file does not say what is usual for it, so photos that are unlike its training "
@@ -58,9 +60,10 @@ def count(
 ) -> Counts:
     """Count heads, as `wheatedge count` does; `pandas.DataFrame` takes the result.
 
-    `photos` are files and folders. Without `out`, no file is kept. A photo that cannot be counted
-    raises nothing: its row gives the reason in `error`. `say` is given the command's notes. With
-    `plots`, a field book or outlines, the result's `plots` and `means` hold the trial's tables.
+    `photos` are photos, videos and folders. Without `out`, no file is kept. A photo that cannot be
+    counted raises nothing: its row gives the reason in `error`. `say` is given the command's notes.
+    With `plots`, a field book or outlines, the result's `plots` and `means` hold the trial's
+    tables.
     """
     options = CountOptions(mm_per_pixel, photo_area, annotate, labels)
     if out is None and (annotate or labels):
@@ -87,10 +90,7 @@ def count_photos(
     layout: Layout | None = None,
 ) -> Counts:
     """Count the photos that `find_photos` listed, and write the results in `out`."""
-    if not detector.info.trained:
-        raise WheatedgeError(
-            "This model has random weights, for timing only: count with a trained one."
-        )
+    detector.require_trained()
     if not photos:
         raise WheatedgeError("There are no photos to count.")
     out, options = Path(out), options or CountOptions()
@@ -116,8 +116,15 @@ def count_photos(
                 (out / PICTURES / GENERATED_MARK).touch()
             progress(resumed, len(parts))
             work = partial(count_photo, detector, options, thumbnail_side(len(parts)), outputs)
-            with closing(prefetch(work, waiting, detector.threads)) as results:
-                for done, result in enumerate(results, resumed + 1):
+            stills, done = [part for part in waiting if not is_video(part.path)], resumed
+            # Videos take long, so they run in this thread, where Ctrl-C can stop them.
+            videos = (
+                work(part, lambda share: progress(done + share, len(parts)))
+                for part in waiting
+                if is_video(part.path)
+            )
+            with closing(prefetch(work, stills, detector.threads)) as results:
+                for done, result in enumerate(chain(results, videos), resumed + 1):
                     if isinstance(result, Failed):
                         failures[result.photo.name] = result.reason
                     else:
@@ -153,6 +160,8 @@ def _protect(
 ) -> None:
     if options.labels and layout.has_outlines:
         raise WheatedgeError("--labels would leave the heads outside the outlines unlabelled.")
+    if options.labels and all(is_video(photo.path) for photo in layout.photos):
+        raise WheatedgeError("--labels needs photos: it makes no labels from videos.")
     _refuse_results(out, layout, overwrite or is_resumed)
     for name in [PICTURES] * options.annotate + [f"labels-{options.labels}"] * bool(options.labels):
         folder = (out / name).resolve()
@@ -210,7 +219,8 @@ def _write_results(
     with outputs.claiming("counts.csv") as path:
         write_counts(path, counts.rows)
     with outputs.claiming("detections.csv") as path:
-        write_detections(path, counted(), class_names)
+        has_videos = any(is_video(photo.path) for photo in layout.photos)
+        write_detections(path, counted(), class_names, has_videos)
     counts = write_by_plot(outputs, layout, read, counts, class_names)
     record["options"] |= layout.options
     with outputs.claiming("run.json") as path:
@@ -218,5 +228,8 @@ def _write_results(
     with outputs.claiming("report.html") as path:
         write_report(path, layout, read, counts, record)
     if options.labels:
-        write_labels(out / f"labels-{options.labels}", options.labels, counted, class_names)
+        folder = out / f"labels-{options.labels}"
+        write_labels(
+            folder, options.labels, lambda: (c for c in counted() if c.frames is None), class_names
+        )
     return counts

@@ -14,6 +14,7 @@ from wheatedge.field.photos import Photo, unused_stem
 from wheatedge.inference.trust import HEAD_MM
 from wheatedge.model_info import ModelInfo
 from wheatedge.trial.trial import Trial
+from wheatedge.video.file import is_video
 
 if TYPE_CHECKING:
     from wheatedge.trial.mosaic import Mosaic
@@ -83,7 +84,8 @@ class Layout:
     @property
     def at_once(self) -> int:
         """How many parts may be counted together. Only a few pieces fit in memory."""
-        return max(len(self.photos), min(len(self.all_parts), _MOST_PIECES))
+        videos = sum(is_video(photo.path) for photo in self.photos)
+        return max(len(self.photos) - videos, min(len(self.all_parts) - videos, _MOST_PIECES))
 
     @property
     def results(self) -> list[str]:

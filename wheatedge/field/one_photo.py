@@ -1,11 +1,13 @@
 """Everything that is done to one photo."""
 
 import math
+from collections.abc import Callable
 
 from wheatedge.data.images import read_pixels
 from wheatedge.errors import WheatedgeError
 from wheatedge.field.capture import read_capture
 from wheatedge.field.oddities import fingerprint
+from wheatedge.field.one_video import count_video
 from wheatedge.field.options import CountOptions
 from wheatedge.field.outputs import Outputs
 from wheatedge.field.photos import Photo, printable, version_of
@@ -15,13 +17,20 @@ from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import room_for
 from wheatedge.inference.source import ArraySource
-from wheatedge.inference.trust import check_size
+from wheatedge.video.file import is_video
 
 
 def count_photo(
-    detector: Detector, options: CountOptions, thumbnail_side: int, outputs: Outputs, photo: Photo
+    detector: Detector,
+    options: CountOptions,
+    thumbnail_side: int,
+    outputs: Outputs,
+    photo: Photo,
+    advance: Callable[[float], object] = lambda share: None,
 ) -> Result:
     try:
+        if is_video(photo.path):
+            return count_video(detector, options, thumbnail_side, outputs, photo, advance)
         if photo.piece:
             pictures = outputs if options.annotate else None
             with room_for(2 * math.prod(photo.piece.size)):  # Its masks take as much again.
@@ -43,13 +52,10 @@ def _count(
     pixels = read_pixels(photo.path)
     source = ArraySource(*pixels)
     judged = detector.judge(source, options.mm_per_pixel)
-    found, checks = judged.detections, judged.checks
+    found = judged.detections
     if options.annotate:
         outputs.write_picture(photo, annotated_jpeg(source, found, LONGEST_JPEG_SIDE, quality=90))
     ground = source.width * source.height if pixels.valid is None else int(pixels.valid.sum())
-    if options.photo_area and ground:
-        mm_per_pixel = 1000 * math.sqrt(options.photo_area / ground)
-        checks += tuple(check_size(found, mm_per_pixel, "the photo's area"))
     area = options.area_m2(ground)
     side_seen = math.ceil(judged.scale * max(source.width, source.height))
     return Counted(
@@ -64,6 +70,6 @@ def _count(
         capture=read_capture(photo.path),
         area_m2=area,
         withheld=judged.withheld,
-        checks=checks,
+        checks=(*judged.checks, *options.check_area(found, ground)),
         fingerprint=fingerprint(source),
     )

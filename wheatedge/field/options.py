@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
 from wheatedge.field.labels import WRITERS
+from wheatedge.inference.trust import check_size
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,9 @@ class CountOptions:
     def area_m2(self, pixels: int) -> float | None:
         """Only from the user's figures: a scale inferred from heads is too rough to square."""
         return self.photo_area or (self.mm_per_pixel and pixels * (self.mm_per_pixel / 1000) ** 2)
+
+    def check_area(self, heads: Detections, pixels: int) -> list[str]:
+        """A reason, if the size of the heads belies `photo_area`."""
+        if not (self.photo_area and pixels):
+            return []
+        return check_size(heads, 1000 * (self.photo_area / pixels) ** 0.5, "the photo's area")

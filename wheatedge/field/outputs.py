@@ -1,6 +1,5 @@
 """The files that counts wrote in a folder, which are the only ones that a count may remove."""
 
-import hashlib
 import json
 import logging
 import os
@@ -12,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from wheatedge.field.photos import Photo
-from wheatedge.files import checksum, other_names, replacing, unused_old_name, write_text
+from wheatedge.files import checksum, other_names, unused_old_name, write_text
 
 RECORD_NAME = ".wheatedge-written"
 """Holds a line of JSON for each file written: its path, its checksum, and its photo's stem."""
@@ -37,8 +36,22 @@ class Outputs:
                 self._note(*json.loads(line))
 
     def write_picture(self, photo: Photo, jpeg: bytes) -> None:
-        """Under the photo's stem or, if that name is somebody else's, under the next free one."""
-        usual, digest = self._out / PICTURES / f"{photo.stem}.jpg", hashlib.sha256(jpeg).hexdigest()
+        with self.picture(photo, ".jpg") as draft:
+            draft.write_bytes(jpeg)
+
+    @contextmanager
+    def picture(self, photo: Photo, suffix: str) -> Iterator[Path]:
+        """Yield a path to write, which then gets the photo's stem or else the next free name."""
+        usual = self._out / PICTURES / f"{photo.stem}{suffix}"
+        draft = usual.with_name(f".{photo.stem}.partial{suffix}")
+        try:
+            yield draft
+            self._place(draft, usual, photo)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _place(self, draft: Path, usual: Path, photo: Photo) -> None:
+        digest = checksum(draft)
         with self._lock:
             for path in chain([usual], other_names(usual, "new")):
                 if not os.path.lexists(path) or self._stem_of(path) == photo.stem:
@@ -48,8 +61,7 @@ class Outputs:
                     self._latest[photo.stem] = self._name(path)
                     return
             self._add(path, digest, photo.stem)
-            with replacing(path) as temporary:
-                temporary.write_bytes(jpeg)
+            draft.replace(path)
             if path != usual:
                 self._diverted.append(path)
 
@@ -72,7 +84,7 @@ class Outputs:
         """An earlier run's boxes would pass for this one's."""
         current = {self._latest.get(photo.stem) for photo in photos}
         others = 0
-        for path in list((self._out / PICTURES).glob("*.jpg")):
+        for path in [*self._out.glob(f"{PICTURES}/*.jpg"), *self._out.glob(f"{PICTURES}/*.mp4")]:
             if self._stem_of(path) is None:
                 others += 1
             elif self._name(path) not in current:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from wheatedge.data.folders import fold, photos_under
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import checksum
+from wheatedge.video.file import VIDEO_SUFFIXES, live_photo_clips
 
 if TYPE_CHECKING:
     from wheatedge.trial.mosaic import Piece
@@ -34,19 +35,21 @@ class Listing(NamedTuple):
 
 
 def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
-    """`paths` are photos, and folders to search for them."""
+    """`paths` are photos, videos, and folders to search for them."""
     roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their names)
     if len({root.anchor for root in roots}) > 1:
         raise WheatedgeError("The photos are on several drives: count each drive's by themselves.")
-    found = photos_under(roots)
+    found = photos_under(roots, also=VIDEO_SUFFIXES)
+    if clips := live_photo_clips(found.files):
+        found.left_out["Live Photos' clips"] = sorted(clips)
     if not found.files:
         where = ", ".join(map(str, paths))
-        reason = f"There are no JPEG, PNG, TIFF, WebP, BMP or HEIC photos in {where}."
+        reason = f"There are no JPEG, PNG, TIFF, WebP, BMP or HEIC photos in {where}, nor videos."
         raise WheatedgeError(" ".join([reason, *found.notes()]))
     base = os.path.commonpath([root if root.is_dir() else root.parent for root in roots])
     taken: set[str] = set()
     photos = []
-    for file in found.files:
+    for file in (file for file in found.files if file not in clips):
         name = printable(file.relative_to(base).as_posix())
         photos.append(Photo(file, name, unused_stem(name, taken)))
     return Listing(photos, [printable(note) for note in found.notes()])

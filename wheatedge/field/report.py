@@ -97,6 +97,8 @@ def _card(result: Result, plot: str) -> str:
     reasons = escape(result.withheld or "; ".join(result.checks))
     size = f"{result.width} &times; {result.height}"
     facts = [f"{result.area_m2:.2f} m&sup2;" if result.photo.piece else size]
+    if result.frames is not None:
+        facts.append("a video, of which this is one frame")
     if result.heads_per_m2 is not None:
         facts.append(f"{result.heads_per_m2:,g} heads/m&sup2;")
     if result.capture.taken:

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from wheatedge.detections import Detections
 from wheatedge.field.capture import Capture
 from wheatedge.field.photos import Photo
+from wheatedge.inference.trust import kind_of
 from wheatedge.tables import Row, Table
 
 
@@ -36,6 +37,8 @@ class Counted:
     """Reasons to doubt the count."""
     fingerprint: int = 0
     """Nearly the same for copies of a photo, or 0 if there is none."""
+    frames: list[int] | None = None
+    """For a video, the frame in whose pixels each box is. The boxes are in order of counting."""
 
 
 @dataclass(frozen=True)
@@ -93,5 +96,5 @@ class Counts(Table):
 
 
 def _tally(photos: Iterable[tuple[str, ...]]) -> str:
-    kinds = Counter(reason.partition(" (")[0] for reasons in photos for reason in reasons)
+    kinds = Counter(kind_of(reason) for reasons in photos for reason in reasons)
     return "; ".join(f"{kind} ({number:,})" for kind, number in kinds.most_common())

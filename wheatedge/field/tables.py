@@ -7,10 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from wheatedge.detections import Detections
 from wheatedge.field.result import Counted, Failed, Result
 from wheatedge.files import replacing
 from wheatedge.tables import Row
 
+DETECTION_COLUMNS = ("x1", "y1", "x2", "y2", "score", "label")
 _COUNT_COLUMNS = "image count heads_per_m2 scale taken latitude longitude error check"
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NUMBER_OR_SIGN = re.compile(r"[+-](\d*[.,]?\d+)?")
@@ -51,22 +53,26 @@ def write_table(path: Path, rows: Sequence[Row]) -> None:
         )
 
 
-def write_detections(path: Path, results: Iterable[Counted], class_names: Sequence[str]) -> None:
-    labels = [_as_text(name, "'") for name in class_names]
+def write_detections(
+    path: Path, results: Iterable[Counted], class_names: Sequence[str], has_videos: bool = False
+) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["image", "x1", "y1", "x2", "y2", "score", "label"])
+        writer.writerow(["image", *DETECTION_COLUMNS, *["head", "frame"] * has_videos])
         for counted in results:
-            writer.writerows(_detection_rows(counted, labels))
+            image, frames = _image_cell(counted.photo.name), counted.frames
+            for index, cells in enumerate(detection_cells(counted.detections, class_names)):
+                in_video = [index + 1, frames[index]] if frames else [None, None] * has_videos
+                writer.writerow([image, *cells, *in_video])
 
 
-def _detection_rows(counted: Counted, labels: Sequence[str]) -> Iterator[list[object]]:
-    image, found = _image_cell(counted.photo.name), counted.detections
+def detection_cells(found: Detections, class_names: Sequence[str]) -> Iterator[list[object]]:
+    labels = [_as_text(name, "'") for name in class_names]
     boxes = found.boxes_xyxy.astype(float).round(1).tolist()
     # Rounded up, so that no score seems to lie under the threshold that it passed.
     scores = (np.ceil(found.scores.astype(float) * 1e4) / 1e4).tolist()
     for box, score, label in zip(boxes, scores, found.labels.tolist(), strict=True):
-        yield [image, *box, score, labels[label]]
+        yield [*box, score, labels[label]]
 
 
 def _image_cell(name: str) -> str:

@@ -158,6 +158,12 @@ class Detector:
                 scale, found = view.scale, view.detect(0, twice=not has_heads)
         return replace(found, class_names=self.info.class_names), scale, has_heads
 
+    def require_trained(self) -> None:
+        if not self.info.trained:
+            raise WheatedgeError(
+                "This model has random weights, for timing only: count with a trained one."
+            )
+
     def describe(self) -> str:
         """For the terminal: where it runs, and which defaults are not wheatedge's."""
         text = f"Running on {name_device(self.device)}, with a threshold of {self.threshold:.3g}."

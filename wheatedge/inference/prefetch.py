@@ -14,8 +14,8 @@ from wheatedge.data.images import image_size
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
-Progress = Callable[[int, int], object]
-"""Is told how many items are done, and how many there are."""
+Progress = Callable[[float, int], object]
+"""Is told how many items are done, with a video's share as a fraction, and how many there are."""
 _MOST_PIXELS = 200_000_000
 _room = threading.Condition()
 _pixels_held: list[int] = []

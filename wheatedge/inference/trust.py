@@ -40,6 +40,11 @@ class Verdict:
     """Reasons to doubt the count. What varies between photos comes last, in brackets."""
 
 
+def kind_of(reason: str) -> str:
+    """A reason without the part that varies between photos."""
+    return reason.partition(" (")[0]
+
+
 def judge(
     source: ImageSource,
     found: Detections,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wheatedge.data.folders import fold
+from wheatedge.inference.trust import kind_of
 from wheatedge.tables import Row
 
 
@@ -44,7 +45,7 @@ def plot_row(
 
 
 def faults_of(samples: Sequence[Sample], noun: str) -> list[str]:
-    kinds = Counter(check.partition(" (")[0] for sample in samples for check in sample.checks)
+    kinds = Counter(kind_of(check) for sample in samples for check in sample.checks)
     if len(samples) == 1:
         return list(kinds)
     return [f"{kind} ({number} of {len(samples)} {noun})" for kind, number in kinds.items()]

@@ -1,0 +1,1 @@
+"""Simulated passes of a camera, and the race against a tracker on them."""

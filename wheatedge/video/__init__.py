@@ -1,0 +1,1 @@
+"""Counting each head once from a moving camera."""
