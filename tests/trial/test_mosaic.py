@@ -186,7 +186,7 @@ def test_only_ground_under_the_plots_is_read_and_damage_there_is_named(tmp_path)
     shapes = {"north": shapely.box(0, 0.2, 0.2, 0.4), "south": shapely.box(0, -0.4, 0.2, -0.2)}
     runtime = BlobRuntime()
     result = count(field, write_outlines(tmp_path / "p.gpkg", outlines=shapes), runtime=runtime)
-    assert [row["check"] for row in result.plots] == [None, "unreadable"]
+    assert [row["check"] for row in result.plots] == [None, "no count: failed"]
     assert "cannot be read" in result.failures["field.tif"]
 
 

@@ -1,4 +1,4 @@
-"""`wheatedge bench count`, `scale` and `trust`."""
+"""`wheatedge bench count`, `mosaic`, `scale` and `trust`."""
 
 import json
 import re
@@ -34,12 +34,9 @@ def count(
     from wheatedge.data.load import load_dataset
     from wheatedge.system.machine import describe_machine, name_machine
 
-    shape = re.fullmatch(r"([1-9]\d?)x([1-9]\d?)", grid)
-    if not shape:
-        raise WheatedgeError(f"--grid must be columns and rows, such as 5x4, not {grid}.")
-    dataset, model = load_dataset(data), locate(model)
+    shape, dataset, model = _shape(grid), load_dataset(data), locate(model)
     with redirect_stdout(sys.stderr):  # The peers chatter.
-        results = race(model, dataset, split, photos, (int(shape[1]), int(shape[2])), peer_weights)
+        results = race(model, dataset, split, photos, shape, peer_weights)
     peaks = memory_by_photos(model, dataset.split(split).samples) if memory else {}
     machine = describe_machine()
     if as_json:
@@ -64,6 +61,41 @@ def count(
         typer.echo(f"Peak memory on {number:,} images: {f'{peak:.0f} MB' if peak else 'unknown'}")
     if not peer_weights:
         typer.echo("SAHI was not raced: give it YOLO11n's weights with --peer-weights.")
+
+
+def _shape(grid: str) -> tuple[int, int]:
+    if not (shape := re.fullmatch(r"([1-9]\d?)x([1-9]\d?)", grid)):
+        raise WheatedgeError(f"--grid must be columns and rows, such as 5x4, not {grid}.")
+    return int(shape[1]), int(shape[2])
+
+
+def mosaic(
+    model: Model,
+    data: Data,
+    split: Annotated[str, typer.Option(help="The images to make the plots from.")] = "test",
+    plots: Annotated[int, typer.Option(min=1, help="How many plots to count.")] = 12,
+    grid: Annotated[str, typer.Option(help="Columns x rows of images in each plot.")] = "3x7",
+    gigapixels: Annotated[float, typer.Option(min=0.01, help="The mosaic's size.")] = 2,
+    mm_per_pixel: Annotated[float, typer.Option(min=0.1, help="Its resolution.")] = 0.3,
+    as_json: AsJson = False,
+) -> None:
+    """Count a mosaic of labelled images by plot, for accuracy, time and memory."""
+    from wheatedge.bench.mosaic import measure
+    from wheatedge.data.load import load_dataset
+
+    samples = load_dataset(data).split(split).samples
+    results = measure(locate(model), samples, plots, _shape(grid), gigapixels, mm_per_pixel)
+    if as_json:
+        typer.echo(json.dumps({"results": [asdict(result) for result in results]}, indent=2))
+        return
+    for result in results:
+        errors = " ".join("none" if error is None else f"{error:+.1%}" for error in result.errors)
+        typer.echo(
+            f"{result.plots} plots, {result.area_m2:.1f} m²: {result.seconds:.1f} s, "
+            f"{result.share_outside_network:.1%} of it outside the network, peak memory "
+            f"{result.peak_memory_mb or 0:.0f} MB, {result.marked} marked\n"
+            f"  each count against its photos' own: {errors}"
+        )
 
 
 def scale(

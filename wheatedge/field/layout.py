@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ from wheatedge.data.folders import fold
 from wheatedge.data.tiff import is_geotiff
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.field.photos import Photo, unused_stem
-from wheatedge.inference.trust import HEAD_MM
+from wheatedge.field.pieces import SMALLEST_HEAD, coarsest_mm
 from wheatedge.model_info import ModelInfo
 from wheatedge.trial.trial import Trial
 from wheatedge.video.file import is_video
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
     from wheatedge.trial.mosaic import Mosaic
 
 _MOST_PIECES = 4
-_SMALLEST_HEAD = 14
-"""In pixels. Smaller heads are lost so often that a count would be far too low."""
 
 
 class Layout:
@@ -58,10 +55,15 @@ class Layout:
         except WheatedgeError as error:
             self.notes.append(f"The georeferencing of {geotiffs[0].name} is not used. {error}")
             return
+        faults = []
         for photo in geotiffs:
-            with suppress(WheatedgeError):  # It is counted as a photo, or its fault is named then.
+            try:
                 mosaic = Mosaic(photo.path)
                 self._cut(photo, mosaic, {self.plot_of.get(photo.name): mosaic.extent})
+            except WheatedgeError as error:
+                faults.append(error)
+        if faults:
+            self.notes.append(f"GeoTIFFs that are taken as photos: {len(faults):,}. {faults[0]}")
 
     def _cut(self, photo: Photo, mosaic: "Mosaic", outlines: dict[Any, Any]) -> None:
         self.mosaics[photo.name], parts = mosaic, []
@@ -95,8 +97,7 @@ class Layout:
 
     def refuse_coarse(self, info: ModelInfo) -> dict[str, str]:
         """Leave uncut the mosaics that cannot show heads, and give the reason for each."""
-        # A model that was trained on smaller heads is taken to find them.
-        needed = HEAD_MM / min(_SMALLEST_HEAD, 0.75 * info.object_size / info.source_scale)
+        needed = coarsest_mm(info, SMALLEST_HEAD)
         reasons = {
             name: f"{name} is too coarse to show heads: a pixel covers {mosaic.coarsest_mm:,.2f} "
             f"mm, and counting needs {needed:.2f} mm or less. Fly lower or use a longer lens, and "

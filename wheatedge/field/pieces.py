@@ -73,7 +73,7 @@ def with_ground(results: Iterable[Result]) -> Iterator[Result]:
 
 def sample_of(result: Result) -> Sample:
     if isinstance(result, Failed):
-        return Sample(None, None, ["unreadable"])
+        return Sample(None, None, ["no count: failed"])
     if result.withheld:
         return Sample(None, result.area_m2, [f"no count: {result.withheld}"])
     return Sample(len(result.detections), result.area_m2, result.checks)
