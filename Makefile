@@ -4,10 +4,14 @@ TREE := build/import-tree
 
 EXTRAS := train,geo,baselines,peers,dev
 ifeq ($(shell uname -sm),Linux x86_64)
-EXTRAS := $(EXTRAS),dali,tensorrt-rtx
+# `-cu12` if the GPU or its driver cannot run CUDA 13.
+CU12 := $(shell $(PYTHON) -Bc "from wheatedge.system.device import *; print(extra_for_gpu(''))")
+EXTRAS := $(EXTRAS),dali$(CU12)
 # `tensorrt` is of no use without a driver, and pycuda is compiled against the CUDA toolkit.
-ifneq ($(shell nvidia-smi -L >/dev/null 2>&1 && command -v nvcc),)
-EXTRAS := $(EXTRAS),tensorrt,pycuda
+ifeq ($(shell nvidia-smi -L >/dev/null 2>&1 && echo found),)
+EXTRAS := $(EXTRAS),tensorrt-rtx
+else
+EXTRAS := $(EXTRAS),tensorrt$(CU12)$(shell command -v nvcc >/dev/null && echo ,pycuda)
 endif
 endif
 
@@ -24,7 +28,7 @@ setup: .venv/installed .venv/kernels-fresh
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
 	@# torch pins its CUDA libraries. Resolved with DALI's, pip goes back to an older torch instead.
-	$(BIN)/pip install --quiet torch torchvision
+	$(BIN)/pip install --quiet "torch$(if $(CU12),<2.11)" torchvision
 	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
 	@# Peers bring opencv-python, which overwrites the headless build and needs a desktop's libGL.
 	$(BIN)/pip install --quiet --force-reinstall --no-deps opencv-python-headless

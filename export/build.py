@@ -56,7 +56,7 @@ def build_engine(
     smallest, tuned, largest = ((batch, size, size, 3) for batch in (1, tuned_batch, max_batch))
     shapes = {INPUT_NAME: (smallest, tuned, largest)}
     plan = compile_plan(without_grid_sample(model.proto).SerializeToString(), shapes, workspace_mib)
-    gpu = None if tensorrt.is_rtx else str(find_gpu())
+    gpu = str(find_gpu()) if find_gpu() else None
     from_engine = os.path.relpath(source.resolve(), out.parent.resolve())
     record = EngineRecord(
         model.info, probe, from_engine, max_batch, tensorrt.name, gpu, digest(plan)

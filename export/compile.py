@@ -35,6 +35,13 @@ def compile_plan(
 
     config = builder.create_builder_config()
     config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, workspace_mib << 20)
+    if tensorrt.is_rtx and (gpu := find_gpu()):
+        # Left to itself it builds for a few GPUs, which need not include this one.
+        known = api.ComputeCapability
+        config.num_compute_capabilities = 1
+        target = getattr(known, f"SM{gpu.capability.replace('.', '')}", known.CURRENT)
+        if not config.set_compute_capability(target, 0):
+            raise tensorrt.failure(f"build for {gpu}, so install TensorRT itself")
     if shapes:
         profile = builder.create_optimization_profile()
         for name, shape_range in shapes.items():

@@ -9,6 +9,7 @@ from wheatedge.export.export import export_model
 from wheatedge.export.onnx_model import OnnxModel
 from wheatedge.export.runtime.engine_file import record_path
 from wheatedge.export.runtime.gpu import find_tensorrt
+from wheatedge.field.outputs import Outputs
 from wheatedge.files import refuse_existing
 
 
@@ -26,7 +27,7 @@ def deploy_model(
 ) -> Path:
     """Fill the folder `out`, and return the file in it to count with on this machine.
 
-    `reports` describe an earlier deployment in `out`, and are deleted once its model is replaced.
+    `reports` describe an earlier deployment in `out`, and go once its model is replaced.
     `options` go to `export_model`.
     """
     graph, engine = out / "model.onnx", out / "model.engine"
@@ -38,15 +39,16 @@ def deploy_model(
         model, graph, precision=precision, target=target, overwrite=overwrite, say=say, **options
     )
     # Left from an earlier deployment, they would pass for this model's if a later step failed.
+    written = Outputs(out, [])
     for stale in (engine, record_path(engine), *reports):
-        stale.unlink(missing_ok=True)
-
-    if (
-        target == "tensorrt"
-        and build_engine(graph, engine, max_batch=max_batch, say=say).checked_on
-    ):
-        return engine
-    return graph
+        written.discard(stale.name)
+    if target != "tensorrt":
+        if engine.exists():
+            say(f"{engine} may be yours, so it is left as it is. It is not made from this model.")
+        return graph
+    with written.claiming(engine.name), written.claiming(record_path(engine).name):
+        record = build_engine(graph, engine, max_batch=max_batch, say=say)
+    return engine if record.checked_on else graph
 
 
 def _default_precision(model: Path, target: str) -> str:

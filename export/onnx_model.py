@@ -36,8 +36,8 @@ class OnnxModel:
     def open(self) -> Runtime:
         return open_onnx(self._serialise({}))
 
-    def verify(self, path: Path) -> Probe:
-        """The probe of the file that this was loaded from, if the graph still passes it."""
+    def verify(self, path: Path) -> None:
+        """Refuse the file that this was loaded from, unless the graph still passes its probe."""
         probe = Probe.from_json(metadata_of(self.proto).get(PROBE_KEY), path)
         try:
             onnx.checker.check_model(self.proto, full_check=True)
@@ -49,7 +49,6 @@ class OnnxModel:
                 f"{path} has changed since its export: on the probe image, {fault}; "
                 "export it again."
             )
-        return probe
 
     def save(self, path: Path) -> None:
         probe = Probe.record(self.open())

@@ -8,13 +8,12 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from wheatedge.bench.latency.case import Case
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import INPUT_NAME, Runtime
 from wheatedge.export.runtime.gpu import check_engine_device, find_tensorrt, require_gpu
-from wheatedge.export.runtime.onnx_runtime import OnnxRuntime, open_session
+from wheatedge.export.runtime.onnx_runtime import OnnxRuntime, load_onnxruntime, open_session
 from wheatedge.export.runtime.open import open_runtime
 from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
 from wheatedge.system.device import open_on
@@ -101,7 +100,7 @@ def _ours(runtime: Runtime, batch: int, threads: int | None) -> Subject:
 def _on_onnx_runtime(
     inputs: dict[str, np.ndarray], call: Callable[[], object], threads: int | None, device: str
 ) -> Subject:
-    library = f"onnxruntime {onnxruntime.__version__}"
+    library = f"onnxruntime {load_onnxruntime().__version__}"
     return Subject(library, inputs, call, device, settings={"threads": threads or usable_cores()})
 
 

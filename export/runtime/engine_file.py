@@ -27,7 +27,7 @@ class EngineRecord:
     library: str
     """The TensorRT package and version that built it."""
     gpu: str | None
-    """None if it was built by tensorrt-rtx, whose engines are for no one GPU."""
+    """None if it was built without one, by tensorrt-rtx."""
     sha256: str
     checked_on: str | None = None
     """The GPU on which it gave the probe's expected outputs. None if it has never run."""

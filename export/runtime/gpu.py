@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from wheatedge.errors import WheatedgeError
-from wheatedge.system.device import Gpu, find_gpu, parse_device
+from wheatedge.system.device import Gpu, extra_for_gpu, find_gpu, parse_device
 
 _OLDEST_TENSORRT = (10, 3)
 
@@ -59,7 +59,7 @@ class TensorRT:
         except TypeError as error:  # All that its bindings say when CUDA does not start.
             raise WheatedgeError(
                 f"{self.failure('start')} If it is built for a newer CUDA than the driver runs, "
-                "wheatedge doctor says which to install."
+                f'install ".[{extra_for_gpu("tensorrt")}]" in a new environment.'
             ) from error
 
     def forget_errors(self) -> None:
@@ -82,7 +82,7 @@ def find_tensorrt() -> TensorRT:
     if find_gpu():
         raise WheatedgeError(
             "TensorRT is not installed: on a Jetson, make the virtual environment with "
-            '--system-site-packages; elsewhere run pip install ".[tensorrt]".'
+            f'--system-site-packages; elsewhere run pip install ".[{extra_for_gpu("tensorrt")}]".'
         )
     raise WheatedgeError(
         "No NVIDIA GPU was found: run the .onnx file on the CPU, or build without a GPU "

@@ -1,12 +1,13 @@
 """ONNX files, run by ONNX Runtime on the CPU, or on a GPU if its GPU build is installed."""
 
+import subprocess
 import sys
 from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from wheatedge.errors import WheatedgeError
@@ -16,6 +17,7 @@ from wheatedge.export.runtime.yolo import YoloRuntime, is_from_ultralytics
 from wheatedge.model_info import METADATA_KEY, ModelInfo, check_seal
 from wheatedge.system.device import GpuUnusableError, gpu_index
 from wheatedge.system.limits import usable_cores
+from wheatedge.system.machine import command_for_all_cores
 
 TARGET_KEY, PROBE_KEY = f"{METADATA_KEY}.target", f"{METADATA_KEY}.probe"
 _CUDA = "CUDAExecutionProvider"
@@ -23,13 +25,32 @@ _MOST_RUNS = 4
 """Each run at once holds a photo and the network's tensors, so more cores share these few."""
 
 
+@cache
+def load_onnxruntime() -> Any:
+    """Many versions abort the process on an Arm board with cores offline, so try it in another."""
+    if command := command_for_all_cores():
+        trial = (
+            "import onnxruntime, onnxruntime.datasets as examples;"
+            "onnxruntime.InferenceSession(examples.get_example('sigmoid.onnx'))"
+        )
+        if subprocess.run([sys.executable, "-c", trial], capture_output=True).returncode < 0:
+            raise WheatedgeError(
+                "This needs ONNX Runtime, which crashes while some cores are offline: choose a "
+                f"power mode that uses them all, with `{command}`. An engine counts in any mode."
+            )
+    import onnxruntime
+
+    return onnxruntime
+
+
 def open_session(
     model: Path | bytes, threads: int | None = None, as_written: bool = False, device: str = "cpu"
-) -> onnxruntime.InferenceSession:
+) -> Any:
     """Open any ONNX model, ours or not, from its path or its bytes.
 
     `as_written` runs its nodes unfused and in their own order.
     """
+    onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     # Left to itself, ONNX Runtime counts the host's cores and ignores `taskset` and containers.
     options.intra_op_num_threads = threads or usable_cores()
@@ -58,6 +79,7 @@ def open_session(
 
 
 def _cuda_provider(device: str) -> tuple[str, dict[str, Any]]:
+    onnxruntime = load_onnxruntime()
     if _CUDA not in onnxruntime.get_available_providers():
         raise GpuUnusableError(
             "an ONNX file needs onnxruntime-gpu installed in place of onnxruntime"
@@ -102,9 +124,7 @@ def open_onnx(
 
 
 class OnnxRuntime:
-    def __init__(
-        self, session: onnxruntime.InferenceSession, info: ModelInfo, device: str, concurrency: int
-    ) -> None:
+    def __init__(self, session: Any, info: ModelInfo, device: str, concurrency: int) -> None:
         self._session, self.info, self.device, self.concurrency = session, info, device, concurrency
         self.batch_size = 1 if device == "cpu" else GPU_BATCH
 

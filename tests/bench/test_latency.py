@@ -15,7 +15,6 @@ from wheatedge.bench.latency.sweep import Sweep, bench_latency
 from wheatedge.cli.export import deploy
 from wheatedge.errors import WheatedgeError
 from wheatedge.system.device import find_gpu
-from wheatedge.system.doctor import findings, trials
 
 BRIEF = Timing(seconds=0.01)
 
@@ -94,6 +93,18 @@ def test_deploy_times_the_engine_that_it_checked(tmp_path, fake_gpu, in_this_pro
         deploy(str(exported()), tmp_path / "out")
 
 
+def test_deploy_removes_only_what_it_wrote(tmp_path, fake_gpu, in_this_process):  # noqa: F811
+    out, names = tmp_path / "out", ["model.engine", "model.engine.json", "latency.html"]
+    deploy(str(exported()), out)
+    deploy(str(exported()), out, target="cpu", overwrite=True)
+    assert {path.name for path in out.glob("[!.]*")} == {"model.onnx", "latency.json", names[2]}
+    for name in names:
+        (out / name).write_text("mine")
+    for target in ("cpu", "tensorrt"):
+        deploy(str(exported()), out, target=target, overwrite=True)
+        assert [path.read_bytes() for path in out.iterdir()].count(b"mine") == len(names)
+
+
 @pytest.mark.skipif(find_gpu() is not None, reason="this machine has a GPU")
 def test_deploy_without_a_gpu_does_not_report_the_engine_as_run(
     tmp_path, in_this_process, monkeypatch, capsys
@@ -119,19 +130,3 @@ def test_a_fault_in_the_timed_process_is_one_sentence(tmp_path):
     done = wheatedge("bench", "latency", tmp_path / "m.engine", "--json")
     assert (done.returncode, done.stdout) == (1, "")
     assert done.stderr.splitlines()[-1].startswith("Error: ") and "Traceback" not in done.stderr
-
-
-def test_doctor_finds_nothing_broken_here_and_reports_what_is(monkeypatch):
-    def fail():
-        raise OSError("libwheat.so: no such file\nand more")
-
-    monkeypatch.setattr(trials, "photos", fail)
-    photos, *rest = findings.examine()
-    assert (photos.state, photos.mend.split()[:2]) == ("broken", ["pip", "install"])
-    assert photos.detail.startswith("libwheat.so: no such file (numpy")
-    assert [finding for finding in rest if finding.state == "broken"] == []
-    assert find_gpu() or rest[-1].state == "not run"
-
-
-def test_doctors_tiny_engine(fake_gpu):  # noqa: F811
-    assert trials.engine_run().endswith("with a CUDA graph")

@@ -13,7 +13,8 @@ from wheatedge.export.build import build_engine
 from wheatedge.export.compile import compile_plan
 from wheatedge.export.runtime.gpu import find_tensorrt
 from wheatedge.export.runtime.open import open_runtime
-from wheatedge.system.device import find_gpu
+from wheatedge.system.device import Gpu, find_gpu
+from wheatedge.system.doctor.trials import _tiny_network
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +45,16 @@ def test_without_a_gpu_an_engine_is_built_but_never_called_checked(tmp_path):
         open_runtime(out)
     with pytest.raises(WheatedgeError, match="already exists"):
         build_engine(exported(), out)
+
+
+def test_tensorrt_rtx_builds_for_the_gpu_that_is_there(tensorrt, monkeypatch):
+    if not tensorrt.is_rtx:
+        pytest.skip("needs tensorrt-rtx")
+    graph, plans = _tiny_network()[0], []
+    for gpu in (None, Gpu("T4", "7.5", False)):
+        monkeypatch.setattr("wheatedge.export.compile.find_gpu", lambda gpu=gpu: gpu)
+        plans.append(compile_plan(graph, {}))
+    assert [b"sm75" in plan for plan in plans] == [False, True]
 
 
 @pytest.mark.parametrize("fault", FAULTS)

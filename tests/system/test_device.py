@@ -1,5 +1,7 @@
 """The rules for choosing a device. The GPU is a stand-in, but the libraries are the real ones."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -68,6 +70,32 @@ def test_onnx_runtimes_own_quiet_fall_to_the_cpu_is_caught(two_gpus, monkeypatch
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
     with pytest.raises(WheatedgeError, match="could not load the CUDA"):
         Detector(device="cuda")
+
+
+def driver(monkeypatch, version=13000, capability=(8, 9), status=0):
+    """`find_gpu`, on a stand-in for libcuda."""
+    answers = {75: capability[0], 76: capability[1], 18: 0}
+    library = Mock(**{"cuInit.return_value": status, "cuDeviceGet.return_value": 0})
+    library.cuDriverGetVersion = lambda out: setattr(out._obj, "value", version)
+    library.cuDeviceGetAttribute = lambda out, which, _: setattr(out._obj, "value", answers[which])
+    monkeypatch.setattr(device.ctypes, "CDLL", lambda name: library)
+    monkeypatch.setattr(device, "find_gpu", find_gpu.__wrapped__)
+    return device.find_gpu()
+
+
+@pytest.mark.parametrize(
+    ("version", "capability", "extra"),
+    [(13020, (7, 5), "dali"), (12080, (9, 0), "dali-cu12"), (13000, (7, 0), "dali-cu12")],
+)
+def test_the_extra_suits_the_driver_and_the_gpu(monkeypatch, version, capability, extra):
+    driver(monkeypatch, version, capability)
+    assert device.extra_for_gpu("dali") == extra
+
+
+@pytest.mark.parametrize(("status", "is_told"), [(100, False), (803, True)])
+def test_a_driver_that_does_not_start_is_reported(monkeypatch, caplog, status, is_told):
+    assert driver(monkeypatch, status=status) is None
+    assert ("GPU is not used" in caplog.text) == is_told
 
 
 def test_an_engine_is_not_run_elsewhere_than_asked(tmp_path):

@@ -60,7 +60,7 @@ def bboxcut(
     from wheatedge.augment import on_gpu
 
     if not on_gpu.kernels_can_run():
-        raise WheatedgeError('Numba cannot use this GPU: run pip install "numba-cuda[cu13]".')
+        raise WheatedgeError(on_gpu.how_to_get_kernels())
     return on_gpu.masked_copy(image, masks)
 
 

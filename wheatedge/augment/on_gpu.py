@@ -14,6 +14,7 @@ from torch import Tensor
 
 from wheatedge.kernels import gpu
 from wheatedge.kernels.gpu import cuda
+from wheatedge.system.device import extra_for_gpu
 
 # Numba fails if two threads are the first to launch a kernel at once.
 _ONE_LAUNCHER = threading.Lock()
@@ -21,6 +22,10 @@ _ONE_LAUNCHER = threading.Lock()
 
 def kernels_can_run() -> bool:
     return bool(cuda.is_available())
+
+
+def how_to_get_kernels() -> str:
+    return f'Numba cannot use this GPU: run pip install ".[{extra_for_gpu("dali")}]".'
 
 
 @contextmanager

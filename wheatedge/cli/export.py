@@ -109,9 +109,10 @@ def deploy(
     from wheatedge.bench.latency.sweep import bench_latency
     from wheatedge.bench.latency.tables import as_text
     from wheatedge.export.deploy import deploy_model
+    from wheatedge.field.outputs import Outputs
 
     out = out or Path(f"{Path(model).stem}-deployed")
-    reports = report_paths(out, overwrite)
+    reports = report_paths(out / "latency.json", overwrite)
     ready = deploy_model(
         model,
         out,
@@ -129,6 +130,8 @@ def deploy(
     if target == "tensorrt" and not is_engine:
         typer.echo("The engine was not timed. The figures below are the ONNX file's, on the CPU.")
     results = bench_latency([ready], timing=Timing(device="cuda" if is_engine else "cpu"))
-    write_report(results, reports)
+    written = Outputs(out, [])
+    with written.claiming(reports[0].name), written.claiming(reports[1].name):
+        write_report(results, reports)
     typer.echo(as_text(results))
     typer.echo(f"The report is {reports[1]}. Count photos with --model {ready}")

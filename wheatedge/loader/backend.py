@@ -1,5 +1,6 @@
 """What the loader needs from the processor that renders, and the choice of one."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ from wheatedge.augment.plan import Plan
 from wheatedge.errors import WheatedgeError
 from wheatedge.loader.batch import Batch
 from wheatedge.loader.cpu_backend import CpuBackend
+from wheatedge.system.device import resolve_device
 
 
 class Backend(Protocol):
@@ -39,14 +41,17 @@ class Backend(Protocol):
 def open_backend(device: torch.device | str | None) -> Backend:
     """Render on the GPU if Numba can; otherwise on the CPU, and copy the batches to `device`."""
     try:
-        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        device = torch.device(device or resolve_device())
     except RuntimeError as error:
         raise WheatedgeError(f"{device!r} is not a device: try cpu or cuda.") from error
     if device.type != "cuda":
         return CpuBackend(device)
     if (device.index or 0) >= torch.cuda.device_count():
         raise WheatedgeError(f"There is no GPU {device} on this machine: use the cpu device.")
-    from wheatedge.augment.on_gpu import kernels_can_run
+    from wheatedge.augment.on_gpu import how_to_get_kernels, kernels_can_run
     from wheatedge.loader.gpu_backend import GpuBackend
 
-    return GpuBackend(device) if kernels_can_run() else CpuBackend(device)
+    if kernels_can_run():
+        return GpuBackend(device)
+    logging.getLogger(__name__).warning(f"Images are augmented on the CPU. {how_to_get_kernels()}")
+    return CpuBackend(device)

@@ -13,6 +13,8 @@ from wheatedge.errors import WheatedgeError
 _Opened = TypeVar("_Opened")
 # Members of CUdevice_attribute in cuda.h.
 _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 18, 75, 76
+_STUB_LIBRARY, _NO_DEVICE = 34, 100
+_OLDEST_FOR_CUDA_13 = (7, 5)
 
 
 class GpuUnusableError(WheatedgeError):
@@ -24,6 +26,8 @@ class Gpu(NamedTuple):
     capability: str
     integrated: bool
     """Whether it shares the CPU's memory, as on a Jetson."""
+    cuda: int = 13
+    """The newest major version of CUDA that both it and its driver run."""
 
     def __str__(self) -> str:
         return f"{self.name} (compute capability {self.capability})"
@@ -37,7 +41,9 @@ def find_gpu(index: int = 0) -> Gpu | None:
     except OSError:
         return None
     device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
-    if driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), index):
+    if (status := driver.cuInit(0)) not in (0, _STUB_LIBRARY, _NO_DEVICE):
+        report_idle_gpu(f"its driver did not start (CUDA error {status}), and may need a reboot")
+    if status or driver.cuDeviceGet(ctypes.byref(device), index):
         return None
     driver.cuDeviceGetName(name, len(name), device)
 
@@ -46,8 +52,24 @@ def find_gpu(index: int = 0) -> Gpu | None:
         driver.cuDeviceGetAttribute(ctypes.byref(value), which, device)
         return value.value
 
-    capability = f"{attribute(_CAPABILITY_MAJOR)}.{attribute(_CAPABILITY_MINOR)}"
-    return Gpu(name.value.decode(), capability, bool(attribute(_INTEGRATED)))
+    major, minor, version = (
+        attribute(_CAPABILITY_MAJOR),
+        attribute(_CAPABILITY_MINOR),
+        ctypes.c_int(),
+    )
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    cuda = min(version.value // 1000, 13 if (major, minor) >= _OLDEST_FOR_CUDA_13 else 12)
+    return Gpu(name.value.decode(), f"{major}.{minor}", bool(attribute(_INTEGRATED)), cuda)
+
+
+def extra_for_gpu(name: str) -> str:
+    """Of the extras `dali` and `tensorrt`, the form whose libraries this machine can run."""
+    gpu = find_gpu()
+    return f"{name}-cu12" if gpu and gpu.cuda < 13 else name
+
+
+def report_idle_gpu(reason: object) -> None:
+    logging.getLogger(__name__).warning("The GPU is not used: %s.", reason)
 
 
 def parse_device(asked: object) -> str:
@@ -78,7 +100,7 @@ def open_on(asked: object, open_: Callable[[str], _Opened]) -> _Opened:
     except GpuUnusableError as reason:
         if device != "auto":
             raise WheatedgeError(f"The device {device} cannot be used: {reason}.") from reason
-        logging.getLogger(__name__).warning("The GPU is not used: %s.", reason)
+        report_idle_gpu(reason)
         return open_("cpu")
 
 
@@ -91,7 +113,8 @@ def resolve_device(asked: object = "auto") -> str:
 
             if not torch.cuda.is_available():
                 raise GpuUnusableError(
-                    f"torch {torch.__version__} is not built for its driver's version of CUDA"
+                    f"torch {torch.__version__} is not built for its driver's version of CUDA; "
+                    f'in a new environment, run pip install ".[train,{extra_for_gpu("dali")}]"'
                 )
         return device
 

@@ -46,6 +46,18 @@ def describe_jetson(root: Path = Path("/")) -> dict[str, Any] | None:
     }
 
 
+def command_for_all_cores(root: Path = Path("/")) -> str | None:
+    """What brings the cores that are offline back, or None if none is."""
+    online, present = (
+        _text(root / "sys/devices/system/cpu" / name) for name in ("online", "present")
+    )
+    if online == present:
+        return None
+    # The same mode has another number on another board.
+    mode = _match(r"^< *POWER_MODEL ID=(\d+) NAME=MAXN", _text(root / "etc/nvpmodel.conf"))
+    return f"sudo nvpmodel -m {mode}" if mode else f"sudo chcpu --enable {present}"
+
+
 def name_machine(machine: dict[str, Any], on_gpu: bool) -> str:
     """The part of the machine that did the work, in a few words."""
     jetson = machine["jetson"]

@@ -1,13 +1,14 @@
 """Each part of wheatedge: whether it is there, whether it works, and the command that mends it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from importlib import metadata
 from importlib.util import find_spec
+from multiprocessing import get_context
 from typing import Literal, NamedTuple
 
-from wheatedge.system.device import find_gpu
-from wheatedge.system.doctor import trials
-from wheatedge.system.machine import describe_jetson
+from wheatedge.system.device import extra_for_gpu, find_gpu
+from wheatedge.system.machine import command_for_all_cores, describe_jetson
 
 
 class Finding(NamedTuple):
@@ -23,14 +24,15 @@ class _Part(NamedTuple):
     modules: tuple[str, ...]
     packages: tuple[str, ...]
     """Those whose versions are worth showing."""
-    trial: Callable[[], str]
+    trial: str
+    """A function of `trials`."""
     mend: str
 
 
 def examine() -> Iterator[Finding]:
     """An optional part that is absent is no fault: a field device needs few of them."""
     for part in _parts():
-        if part.trial is trials.engine_run and not find_gpu():
+        if part.trial == "engine_run" and not find_gpu():
             yield Finding(part.name, "not run", "no NVIDIA GPU was found")
         else:
             yield _examine(part)
@@ -41,31 +43,29 @@ def _parts() -> list[_Part]:
         return f'pip install ".[{name}]"'
 
     base = "pip install --force-reinstall ."
-    tensorrt, get_tensorrt, get_pycuda = "tensorrt", extra("tensorrt"), extra("pycuda")
-    if not find_gpu() or (find_spec("tensorrt_rtx") and not find_spec("tensorrt")):
-        tensorrt, get_tensorrt = "tensorrt_rtx", extra("tensorrt-rtx")
-    if jetson := describe_jetson():
+    gpu, get_dali = find_gpu(), extra(f"train,{extra_for_gpu('dali')}")
+    has_only_rtx = find_spec("tensorrt_rtx") and not find_spec("tensorrt")
+    tensorrt = "tensorrt" if gpu and not has_only_rtx else "tensorrt_rtx"
+    get_tensorrt = extra(extra_for_gpu("tensorrt") if gpu else "tensorrt-rtx")
+    get_pycuda = f'{extra("pycuda")} "cuda-bindings=={gpu.cuda if gpu else 13}.*"'
+    if describe_jetson():
         get_tensorrt = (
             "sudo apt install nvidia-jetpack && python3 -m venv --system-site-packages .venv"
         )
-        # JetPack 6 has CUDA 12, and JetPack 7 has 13.
-        cuda = 12 if (jetson["jetson_linux"] or "").startswith("36.") else 13
-        get_pycuda = f'PATH=/usr/local/cuda/bin:$PATH {get_pycuda} "cuda-bindings=={cuda}.*"'
-    get_kernels = extra("train,dali" if find_gpu() else "train")
+        get_pycuda = f"PATH=/usr/local/cuda/bin:$PATH {get_pycuda}"
+    get_onnx, get_torch = command_for_all_cores() or base, get_dali if gpu else extra("train")
     return [
-        _Part("photos", (), ("numpy", "opencv-python-headless", "pillow"), trials.photos, base),
-        _Part("ONNX files", (), ("onnx", "onnxruntime"), trials.onnx_runtime, base),
-        _Part(
-            "training", ("torch", "lightning"), ("torch", "timm"), trials.training, extra("train")
-        ),
-        _Part("kernels", ("torch", "numba"), ("numba", "numba-cuda"), trials.kernels, get_kernels),
-        _Part("DALI", ("torch", "numba", "nvidia.dali"), (), trials.dali, extra("train,dali")),
-        _Part("engine build", (tensorrt,), (), trials.engine_build, get_tensorrt),
+        _Part("photos", (), ("numpy", "opencv-python-headless", "pillow"), "photos", base),
+        _Part("ONNX files", (), ("onnx", "onnxruntime"), "onnx_runtime", get_onnx),
+        _Part("training", ("torch", "lightning"), ("torch", "timm"), "training", get_torch),
+        _Part("kernels", ("torch", "numba"), ("numba", "numba-cuda"), "kernels", get_torch),
+        _Part("DALI", ("torch", "numba", "nvidia.dali"), (), "dali", get_dali),
+        _Part("engine build", (tensorrt,), (), "engine_build", get_tensorrt),
         _Part(
             "engine run",
             (tensorrt, "pycuda", "cuda.bindings"),
             ("pycuda", "cuda-bindings"),
-            trials.engine_run,
+            "engine_run",
             get_pycuda,
         ),
     ]
@@ -77,11 +77,24 @@ def _examine(part: _Part) -> Finding:
     found = (next(iter(metadata.distributions(name=name)), None) for name in part.packages)
     versions = ", ".join(f"{package.name} {package.version}" for package in found if package)
     suffix = f" ({versions})" if versions else ""
+    # In a process of its own, since a library may crash, and not only raise.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        try:
+            works, detail = pool.submit(_attempt, part.trial).result()
+        except BrokenProcessPool:
+            works, detail = False, "it crashed"
+    if works:
+        return Finding(part.name, "works", detail + suffix)
+    return Finding(part.name, "broken", detail + suffix, part.mend)
+
+
+def _attempt(trial: str) -> tuple[bool, str]:
     try:
-        return Finding(part.name, "works", part.trial() + suffix)
+        from wheatedge.system.doctor import trials
+
+        return True, getattr(trials, trial)()
     except Exception as error:  # A broken library may raise anything, and that is the finding.
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        return Finding(part.name, "broken", reason + suffix, part.mend)
+        return False, (str(error).strip().splitlines() or [type(error).__name__])[0]
 
 
 def _is_installed(module: str) -> bool:

@@ -67,6 +67,7 @@ def kernels() -> str:
 def dali() -> str:
     from wheatedge.data.synthetic import write_synthetic_dataset
     from wheatedge.loader.loader import Loader
+    from wheatedge.loader.paths import require_alike
 
     device = "cuda" if find_gpu() else "cpu"
     with tempfile.TemporaryDirectory() as folder:
@@ -75,9 +76,7 @@ def dali() -> str:
             next(iter(Loader(folder, size=_SIDE, batch_size=4, device=where, path=path))).images
             for where, path in ((device, "dali"), ("cpu", "thin"))
         )
-    # nvJPEG and libjpeg decode a little differently.
-    if (gap := (actual.cpu().float() - expected).abs().mean()) > 3:
-        raise WheatedgeError(f"a batch differs from the CPU's by {gap:.1f} grey levels on average")
+    require_alike(actual.cpu(), expected)
     return f"a batch on {device} matches the plain CPU loader's"
 
 
@@ -106,9 +105,11 @@ def engine_run() -> str:
 
 
 def _tiny_network() -> tuple[bytes, np.ndarray, np.ndarray]:
-    """A graph, its input and its output. It samples between pixels, as some TensorRTs fail to."""
+    """A graph, its input and its output. It samples between pixels, as our engines do."""
     import onnx
     from onnx import TensorProto, helper
+
+    from wheatedge.export.grid_sample import without_grid_sample
 
     half = _SIDE // 2
     centres = (np.arange(half, dtype=np.float32) + 0.5) / half * 2 - 1
@@ -125,7 +126,8 @@ def _tiny_network() -> tuple[bytes, np.ndarray, np.ndarray]:
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=10)
     images = np.random.default_rng(0).integers(0, 256, (1, 3, _SIDE, _SIDE), np.uint8)
-    return model.SerializeToString(), images, images.reshape(1, 3, half, 2, half, 2).mean((3, 5))
+    expected = images.reshape(1, 3, half, 2, half, 2).mean((3, 5))
+    return without_grid_sample(model).SerializeToString(), images, expected
 
 
 def _require_close(actual: np.ndarray, expected: np.ndarray, most: float, what: str) -> None:
