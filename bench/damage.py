@@ -100,7 +100,7 @@ HELD_OUT: dict[str, Damage] = {
     "turning camera": _turned,
     "slanted view": lambda image, s: _shrunk(image, 1, _between(0.8, 0.15, s)),
     "banding": lambda image, s: (
-        image + _between(10, 150, s) * np.sin(np.ogrid[: len(image)] / 3)[:, None, None]
+        image + _between(10, 150, s) * np.sin(np.arange(len(image)) / 3)[:, None, None]
     ),
 }
 

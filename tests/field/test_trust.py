@@ -10,6 +10,7 @@ from PIL import Image
 from tests.field.counting import count
 from tests.inference.blobs import SOIL, BlobRuntime, draw_blobs
 from wheatedge import Detections, Detector
+from wheatedge.data.images import read_image
 from wheatedge.inference.source import ArraySource
 from wheatedge.inference.trust import judge, with_usual
 
@@ -102,3 +103,30 @@ def test_a_runs_photos_are_compared_with_one_another(tmp_path):
     assert checks.pop("sent.jpg") == ("a duplicate (of 0.png)",)
     assert checks.pop("5.png")[0].startswith("a scale unlike the other photos'")
     assert not checks
+
+
+def test_strange_colours_mark_a_count_only_with_more_doubt_than_is_usual(tmp_path):
+    Image.fromarray(FIELD).save(tmp_path / "val.png")
+    usual, more = scored(0.9, 0.9, 0.9, 0.5), scored(0.9, 0.9, 0.5)
+    info, blue = with_usual(INFO, [usual], [tmp_path / "val.png"]), FIELD[..., ::-1].copy()
+    marked = [
+        bool(judge(ArraySource(image), found, 0.5, info).checks)
+        for image, found in ((FIELD, more), (blue, usual), (blue, more))
+    ]
+    assert marked == [False, False, True]
+
+
+def test_only_the_valid_part_of_an_image_is_judged():
+    image, valid = np.zeros((1024, 1024, 3), np.uint8), np.zeros((1024, 1024), bool)
+    image[:256, :256], valid[:256, :256] = FIELD, True
+    judged = Detector(BlobRuntime(), scale=0.5).judge(ArraySource(image, valid))
+    assert (judged.count, judged.checks) == (len(BOXES), ())
+
+
+def test_the_bundled_model_withholds_ruined_photos_and_counts_bare_ground(real_data):
+    detector, photo = Detector(), read_image(real_data / "gwhd/images/4e2b8a4a6.jpg")
+    assert detector.judge(photo).count > 10
+    assert detector.judge(photo // 200).withheld == "dark"
+    assert detector.judge(cv2.GaussianBlur(photo, (0, 0), 25)).withheld == "blurred"
+    for path in sorted((real_data / "no-wheat/images").glob("agrofelis_*"))[:3]:
+        assert detector.judge(path).count == 0

@@ -66,12 +66,6 @@ def level_for(source: ImageSource, scale: float) -> tuple[Window, int]:
     return (0, 0, source.width // reduction, source.height // reduction), reduction
 
 
-def valid_share(source: ImageSource) -> float:
-    """Roughly, the share of the image that shows ground."""
-    valid = source.valid(*level_for(source, 128 / max(source.width, source.height)))
-    return 1.0 if valid is None else float(valid.mean())
-
-
 def open_source(image: "AnyImage | ImageSource") -> ImageSource:
     return image if isinstance(image, ImageSource) else ArraySource(*as_pixels(image))
 

@@ -5,17 +5,19 @@ when the network is at a loss too. `wheatedge bench trust` measures how well tha
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 
+from wheatedge.data.dataset import spread
 from wheatedge.data.images import image_size
 from wheatedge.detections import Detections
-from wheatedge.inference.glance import spots_with_ground
-from wheatedge.inference.source import ImageSource, level_for, read_masked, valid_share
+from wheatedge.inference.looks import Looks, looks_of
+from wheatedge.inference.source import ImageSource, open_source
 from wheatedge.model_info import ModelInfo
 
 HEAD_MM = 22
@@ -25,10 +27,10 @@ SIZE_SLACK = 2
 _FEWEST_TO_MEASURE, _SMALLEST_HEAD = 3, 10
 _WEAK_ODDS, _SURE_ODDS = 0.3, 1.5
 """A box's score is middling between these multiples of the threshold's odds."""
-_STRAYS, _SOMETHING = 2, 0.8
+_STRAYS, _SOMETHING = 2, 0.85
 """Middling boxes that any tile may have; and a doubt that leaves and soil do not raise."""
-_LEAST_MARGIN = 0.15
-_PATCH, _HEAD_IN_PATCH = 64, 27
+_COMPARED = ("least_sharpness", "streaks", "red", "blue")
+_LEAST_DOUBT_MARGIN, _LEAST_LOOKS_MARGIN, _MOST_READ = 0.15, 0.2, 64
 _DARK, _BLOWN, _FLAT, _SOFT = 4, 0.5, 0.009, 0.45
 
 
@@ -56,12 +58,13 @@ def judge(
 ) -> Verdict:
     """`found` is unthresholded, and was found at `scale`. Without `has_scale`, that was a guess."""
     usual, heads = info.usual or {}, found.above(info.threshold)
-    pixels = source.width * source.height * valid_share(source)
+    looks = looks_of(source, info.object_size / scale)
+    pixels = source.width * source.height * looks.ground
     doubt = _doubt(found, usual.get("threshold", info.threshold), _tiles(pixels, scale, info))
     is_unsure = doubt > usual.get("most_doubt", 1)
     is_lost = not has_scale or not len(heads)
 
-    flaws = _flaws(source, min(1, scale * _HEAD_IN_PATCH / info.object_size))
+    flaws = _flaws(looks)
     side = head_side(heads) or (mm_per_pixel and HEAD_MM / mm_per_pixel)
     if side and side < min(_SMALLEST_HEAD, info.object_size / info.source_scale / SIZE_SLACK):
         flaws.append(f"heads too small ({int(side)} pixels)")
@@ -69,20 +72,37 @@ def judge(
         return Verdict(flaws[0])
     if not has_scale and doubt > max(_SOMETHING, usual.get("most_doubt", 0)):
         return Verdict("something is there, but no scale shows clear heads")
-    unlike = ["unlike the training photos"] * is_unsure
+    # Where the pixels are strange too, less doubt is enough.
+    is_strange = doubt > usual.get("doubt", 1) and any(
+        abs(getattr(looks, name) - usual[name]) > usual[f"{name}_margin"] for name in _COMPARED
+    )
+    unlike = ["unlike the training photos"] * (is_unsure or is_strange)
     return Verdict(None, (*flaws, *unlike, *check_size(heads, mm_per_pixel, "the ground scale")))
 
 
-def with_usual(info: ModelInfo, found: Iterable[Detections], photos: Iterable[Path]) -> ModelInfo:
+def with_usual(info: ModelInfo, found: Sequence[Detections], photos: Sequence[Path]) -> ModelInfo:
     """`info`, with what is usual in these validation photos and their unthresholded boxes."""
     doubts = [
         _doubt(boxes, info.threshold, _tiles(math.prod(image_size(photo)), info.source_scale, info))
         for boxes, photo in zip(found, photos, strict=True)
     ]
-    # A handful of photos would show too narrow a range.
-    most = max(np.quantile(doubts, 0.96), np.median(doubts) + _LEAST_MARGIN)
+    side = info.object_size / info.source_scale
+    looks = [_looks_in(path, path.stat().st_mtime_ns, side) for path in spread(photos, _MOST_READ)]
     # With a threshold of its own, this stays true when the model is given another.
-    return replace(info, usual={"threshold": info.threshold, "most_doubt": round(float(most), 4)})
+    usual: dict[str, Any] = {"threshold": info.threshold, "doubt": np.median(doubts)}
+    # The least margins are for a handful of photos, which would show too narrow a range.
+    usual["most_doubt"] = max(np.quantile(doubts, 0.96), np.median(doubts) + _LEAST_DOUBT_MARGIN)
+    for name in _COMPARED:
+        values = [getattr(each, name) for each in looks]
+        usual[name] = np.mean(values)
+        usual[f"{name}_margin"] = max(3 * float(np.std(values)), _LEAST_LOOKS_MARGIN)
+    return replace(info, usual={name: float(value) for name, value in usual.items()})
+
+
+@lru_cache(_MOST_READ)
+def _looks_in(photo: Path, _modified: int, head_side: float) -> Looks:
+    """Training asks again for each model that it keeps."""
+    return looks_of(open_source(photo), head_side)
 
 
 def head_side(heads: Detections) -> float | None:
@@ -113,28 +133,11 @@ def _doubt(found: Detections, threshold: float, tiles: float) -> float:
     return (weak - sure) / (weak + _STRAYS * tiles)
 
 
-def _flaws(source: ImageSource, zoom: float) -> list[str]:
-    """From a few patches, so that a large image costs no more than a small one."""
-    (*_, width, height), reduction = level_for(source, zoom)
-    size = np.minimum(math.ceil(_PATCH / zoom / reduction), (width, height))
-    shown = np.ceil(size * zoom * reduction).astype(int).tolist()
-    measures = []
-    for x, y in (spots_with_ground(source) * (width, height) - size / 2).astype(int).tolist():
-        left, top = np.clip((x, y), 0, (width, height) - size).tolist()
-        patch = read_masked(source, (left, top, left + size[0], top + size[1]), reduction)
-        grey = cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY)
-        grey = cv2.resize(grey, shown, interpolation=cv2.INTER_AREA).astype(np.float32)
-        # Bands of detail about as wide as a grain and as a head, both above a sensor's noise.
-        fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.75, 1.5, 3))
-        grains, shapes = (fine - middle).std() + 0.01, (middle - coarse).std() + 0.01
-        measures.append(
-            (grey.mean(), (grey > 250).mean(), shapes / (grey.mean() + 1), grains / shapes)
-        )
-    light, white, contrast, sharpness = np.median(measures, axis=0)
+def _flaws(looks: Looks) -> list[str]:
     flaws = {
-        "dark": light < _DARK,
-        "blown out": white > _BLOWN,
-        "blurred": sharpness < _SOFT,
-        "hardly any detail": contrast < _FLAT,
+        "dark": looks.light < _DARK,
+        "blown out": looks.white > _BLOWN,
+        "blurred": looks.sharpness < _SOFT,
+        "hardly any detail": looks.contrast < _FLAT,
     }
     return [flaw for flaw, is_there in flaws.items() if is_there]

@@ -1,0 +1,82 @@
+"""How an image looks, from a few patches, so that a large one costs no more than a small one."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from wheatedge.inference.source import ImageSource, level_for, read_masked
+
+_MAP_SIDE, _GRID, _MOST_PATCHES = 128, 5, 25
+_PATCH, _HEAD_IN_PATCH = 64, 27
+
+
+class Looks(NamedTuple):
+    """Medians of the patches, unless a field says otherwise."""
+
+    light: float
+    white: float
+    """The share of pixels that are clipped."""
+    contrast: float
+    """Detail as wide as a head, over the light."""
+    sharpness: float
+    """Detail as wide as a grain, over that as wide as a head."""
+    red: float
+    """The logarithm of its ratio to green."""
+    blue: float
+    least_sharpness: float
+    """That of the softest fifth of the patches."""
+    streaks: float
+    """From 0, if all the patches' edges run every way, to 1 if they all run one way."""
+    ground: float
+    """The share of the whole image that is valid."""
+
+
+def looks_of(source: ImageSource, head_side: float) -> Looks:
+    """`head_side` is in the image's pixels. Patches are shrunk to suit it, and never enlarged."""
+    zoom = min(1, _HEAD_IN_PATCH / head_side)
+    (*_, width, height), reduction = level_for(source, zoom)
+    size = np.minimum(math.ceil(_PATCH / zoom / reduction), (width, height))
+    shown = np.ceil(size * zoom * reduction).astype(int).tolist()
+    spots, ground = _spots(source)
+    corners = np.clip(spots * (width, height) - size / 2, 0, (width, height) - size).astype(int)
+    patches = (
+        read_masked(source, window, reduction)
+        for window in map(tuple, np.hstack([corners, corners + size]).tolist())
+    )
+    measures = np.array(
+        [_measure(cv2.resize(patch, shown, interpolation=cv2.INTER_AREA)) for patch in patches]
+    )
+    across, down, diagonal = measures[:, -3:].sum(axis=0)
+    return Looks._make(
+        [
+            *np.median(measures[:, :-3], axis=0).tolist(),
+            float(np.quantile(measures[:, Looks._fields.index("sharpness")], 0.2)),
+            math.hypot(across - down, 2 * diagonal) / (across + down + 1e-6),
+            ground,
+        ]
+    )
+
+
+def _spots(source: ImageSource) -> tuple[np.ndarray, float]:
+    """Points (n, 2) on the valid pixels, in shares of the sides, and those pixels' share."""
+    valid = source.valid(*level_for(source, _MAP_SIDE / max(source.width, source.height)))
+    if valid is None or not valid.any():
+        valid = np.ones((_GRID, _GRID), bool)
+    cells = np.argwhere(valid)[:, ::-1]
+    chosen = np.random.default_rng(0).permutation(cells)[:_MOST_PATCHES]
+    return (chosen + 0.5) / valid.shape[::-1], float(valid.mean())
+
+
+def _measure(patch: np.ndarray) -> list[float]:
+    """The first fields of `Looks`, and then the three products of the gradients."""
+    grey = cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    # Both bands of detail are coarser than a sensor's noise.
+    fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.75, 1.5, 3))
+    grains, shapes = float((fine - middle).std()) + 0.01, float((middle - coarse).std()) + 0.01
+    light, (red, green, blue) = float(grey.mean()), np.log(np.add(cv2.mean(patch)[:3], 2))
+    x, y = (cv2.Sobel(fine, -1, *order, ksize=1).ravel() for order in ((1, 0), (0, 1)))
+    white = np.count_nonzero(grey > 250) / grey.size
+    tones = [light, white, shapes / (light + 1), grains / shapes, red - green, blue - green]
+    return [*tones, float(x @ x), float(y @ y), float(x @ y)]
