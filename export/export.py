@@ -31,13 +31,7 @@ def export_model(
     check_choices([precision], target)
     if not 0 <= max_loss <= 1:
         raise WheatedgeError(f"--max-loss is a loss of AP50, from 0 to 1, not {max_loss}.")
-    if out.suffix.lower() != ".onnx":
-        raise WheatedgeError(f"An ONNX file's name must end in .onnx, and {out} does not.")
-    refuse_existing(out, overwrite)
-    if out.exists() and Path(model).exists() and out.samefile(model):
-        raise WheatedgeError(
-            f"{out} is the model itself, which would be lost: choose another --out."
-        )
+    check_out(out, Path(model), overwrite)
     data = FieldData.load(calibrate, say) if calibrate else None
 
     source = load_source(model, size, queries, decoder_layers)
@@ -60,3 +54,13 @@ def export_model(
     if not trained:
         say("Its weights are random: it is marked untrained, and is good only for timing.")
     return result.info
+
+
+def check_out(out: Path, model: Path, overwrite: bool) -> None:
+    if out.suffix.lower() != ".onnx":
+        raise WheatedgeError(f"An ONNX file's name must end in .onnx, and {out} does not.")
+    refuse_existing(out, overwrite)
+    if out.exists() and model.exists() and out.samefile(model):
+        raise WheatedgeError(
+            f"{out} is the model itself, which would be lost: choose another --out."
+        )

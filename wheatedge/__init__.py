@@ -16,6 +16,7 @@ _MODULE_OF = {
     "VideoCounter": "video.counter",
     "WheatedgeError": "errors",
     "bboxcut": "augment.bboxcut",
+    "calibrate": "export.calibrate",
     "count": "field.count",
     "evaluate": "evaluation.evaluate",
     "load_dataset": "data.load",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from wheatedge.detections import Detections as Detections
     from wheatedge.errors import WheatedgeError as WheatedgeError
     from wheatedge.evaluation.evaluate import evaluate as evaluate
+    from wheatedge.export.calibrate import calibrate as calibrate
     from wheatedge.field.count import count as count
     from wheatedge.inference.detector import Detector as Detector
     from wheatedge.loader.batch import Batch as Batch

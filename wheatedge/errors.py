@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _EXTRA_OF_MODULE = {
+    "filelock": "train",
     "huggingface_hub": "train",
     "lightning": "train",
     "psutil": "train",

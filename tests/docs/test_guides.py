@@ -39,6 +39,7 @@ def prepared_folder(tmp_path, monkeypatch):
     for seed, (name, heads) in enumerate(HEADS_IN_PHOTOS.items()):
         Path(name).parent.mkdir()
         Image.fromarray(draw_field(2 * SIDE, heads, seed)[0]).save(name)
+    Path("manual.csv").write_text("image,count\nplot-17.jpg,12\nplot-3.jpg,12\n")
     Path("fieldbook.csv").write_text("plot,genotype\n17,Apache\n18,Bologna\n")
     write_mosaic("field.tif")
     write_outlines("plots.gpkg")

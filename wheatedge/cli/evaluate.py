@@ -1,4 +1,4 @@
-"""`wheatedge eval`."""
+"""`wheatedge eval` and `calibrate`."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from wheatedge.cli.arguments import AsJson, Device, Model, Scale, Threshold
+from wheatedge.cli.arguments import AsJson, Device, Model, Overwrite, Scale, Threshold
 from wheatedge.cli.progress import note, progress_bar
 from wheatedge.tables import Row, explained, format_table
 
@@ -14,6 +14,7 @@ Truth = Annotated[
     Path,
     typer.Argument(help="A table of image,count; a folder of labelled images; or a label file."),
 ]
+_POOR = 0.25
 _COLUMNS = {
     "images": ("images", "d"),
     "ap50": ("AP50", ".3f"),
@@ -90,6 +91,40 @@ def evaluate(
         )
     typer.echo(f"Split {split}, threshold {result.threshold:.3g}, device {result.device}.")
     typer.echo(explained("\n\n".join(tables)))
+
+
+def calibrate(
+    model: Annotated[
+        str, typer.Argument(help="bundled, an .onnx or .safetensors file, or a run folder.")
+    ],
+    data: Truth,
+    out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
+    split: Annotated[
+        str | None,
+        typer.Option(help="train, val, test or all. [default: the labels' val, else all but test]"),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Remove a model's bias at your site, with about ten manually counted photos."""
+    from wheatedge.export.calibrate import calibrate as run
+
+    with progress_bar("Counting") as progress:
+        result = run(model, data, out, split, overwrite=overwrite, progress=progress, say=note)
+    stages = {"before": result.before, "after, cross-validated": result.after}
+    typer.echo(
+        explained(_table("", [{"": name, **each.as_json()} for name, each in stages.items()]))
+    )
+    if result.threshold == result.old_threshold:
+        typer.echo(
+            f"These counts give no reason for another threshold: {out} counts as {model} does."
+        )
+    else:
+        typer.echo(
+            f"Wrote {out}, with a threshold of {result.threshold:.3g} in place of "
+            f"{result.old_threshold:.3g}. Count with --model {out}"
+        )
+    if (result.after.count_relative_rmse or 0) > _POOR:
+        note("Single photos are still far off: check your counts, or label boxes and fine-tune.")
 
 
 def _table(name: str, rows: list[Row]) -> str:

@@ -55,6 +55,10 @@ class Dataset:
         """False for a table of manual counts."""
         return all(sample.count is None for sample in self.samples)
 
+    @property
+    def has_own_val(self) -> bool:
+        return not self.split_note and any(sample.split == "val" for sample in self.samples)
+
     def split(self, name: str) -> Dataset:
         chosen = tuple(sample for sample in self.samples if name in (sample.split, "all"))
         if not chosen:

@@ -62,9 +62,9 @@ def evaluate(
         with detector:
             return evaluate_detector(detector, chosen, predict=partial(predict, progress=progress))
 
-    other = against and scored(Detector(against, photos=len(chosen), device=device))
+    other = scored(Detector(against, photos=len(chosen), device=device)) if against else None
     result = scored(Detector(model, threshold, scale, len(chosen), device))
-    if isinstance(other, Evaluation):
+    if other is not None:
         result = result.compared_with(other)
 
     if plot or confusion:  # Matplotlib takes a second to load.

@@ -21,10 +21,11 @@ from wheatedge.metrics.comparison import Interval, Measures, differences, jackkn
 from wheatedge.metrics.confusion import confusion_matrix
 from wheatedge.metrics.matching import outside_crowds
 from wheatedge.metrics.scores import Scores, score, score_by_domain
-from wheatedge.metrics.threshold import FAINTEST, choose_threshold, mend_threshold
+from wheatedge.metrics.threshold import choose_threshold, mend_threshold
 from wheatedge.tables import Row, Table
 
 Predict = Callable[[Detector, Sequence[Sample]], list[Detections]]
+_BOXES_TO_A_HEAD = 5
 _COMPARED = ("ap50", "ap", "ada", "precision", "recall", "count_mae", "count_bias", "count_rmse")
 
 
@@ -84,8 +85,10 @@ class Evaluation(Table):
 
     def resampled(self) -> list[Measures]:
         """The overall scores, and then the jackknife's."""
-        # Faint boxes would take most of the time, and have no part in how the scores vary.
-        found = [each.above(FAINTEST * self.threshold) for each in self.detections]
+        # The faintest boxes would take most of the time, and have no part in how the scores vary.
+        scores = np.sort(np.concatenate([each.scores for each in self.detections]))
+        least = scores[-_BOXES_TO_A_HEAD * self.overall.boxes - 1 :].min(initial=self.threshold)
+        found = [each.above(least) for each in self.detections]
 
         def measure(chosen: np.ndarray) -> Measures:
             samples = [self.dataset.samples[index] for index in chosen]

@@ -15,7 +15,7 @@ _CANDIDATES = (1 / (1 + np.exp(-np.linspace(-6, 6, 481)))).round(4)
 _NOISE = 0.04
 _DOUBT = 0.75
 """In standard errors. A smaller bias is left alone, and one of twice this is nearly all removed."""
-FAINTEST = 0.25
+_FAINTEST = 0.25
 """As a share of the threshold. Fainter boxes are mostly of leaves and soil."""
 
 
@@ -47,8 +47,8 @@ def mend_threshold(
     left = round(excess * min(1, (_DOUBT * chance / excess) ** 4))
     if left == excess:
         return threshold
-    scores = np.concatenate([found.above(FAINTEST * threshold).scores for found in detections])
-    ranked = np.concatenate([[1], np.sort(scores)[::-1], [FAINTEST * threshold]])
+    scores = np.concatenate([found.above(_FAINTEST * threshold).scores for found in detections])
+    ranked = np.concatenate([[1], np.sort(scores)[::-1], [_FAINTEST * threshold]])
     mended = round(float(ranked[min(sum(wanted) + left, len(scores)) :][:2].mean()), 4)
     # One mistyped count would shift the total, and spoil all the others.
     before, after = np.median(np.abs([errors, errors_at(mended)]), axis=1)

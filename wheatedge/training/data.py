@@ -37,7 +37,7 @@ def training_data(
         raise WheatedgeError("Training needs at least one set of labelled images.")
     if len(sets) == 1 and not empty and not unlabelled:
         return sets[0]
-    if any(_has_own_val(each) for each in sets):
+    if any(each.has_own_val for each in sets):
         sets = [_without_drawn_val(each) for each in sets]
 
     class_names, notes = sets[0].class_names, [note for each in sets for note in each.notes]
@@ -91,10 +91,6 @@ def object_size(dataset: Dataset) -> float | None:
     """The median square root of a box's area, in the photos' own pixels."""
     boxes = np.concatenate([sample.boxes_xyxy for sample in dataset.samples])
     return float(np.median(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)))) if len(boxes) else None
-
-
-def _has_own_val(dataset: Dataset) -> bool:
-    return not dataset.split_note and any(sample.split == "val" for sample in dataset.samples)
 
 
 def _without_drawn_val(dataset: Dataset) -> Dataset:
