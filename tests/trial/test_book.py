@@ -94,6 +94,8 @@ def fits(photo, plots, images=None):
         ("IMG_0101.jpg", ""),
         ("IMG_20240612_1.jpg", ""),
         ("1010/a.jpg", ""),
+        ("June 12/2 Sept/a.jpg", ""),
+        ("12_marquis.jpg", "12"),
         ("999_1.jpg", ""),
         ("99/12.jpg", ""),
         ("plot 999/1.jpg", ""),

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import wheatedge
 from tests.inference.blobs import draw_blobs
 from tests.trial.fields import count
+from tests.video.filming import Field, encode, needs
 from wheatedge import WheatedgeError
 from wheatedge.cli.main import app
 from wheatedge.data.synthetic import draw_field
@@ -56,6 +57,15 @@ def test_each_plot_gets_its_own_photos_and_no_others(trial, tmp_path):
     assert means == ["genotype,n,heads_per_m2,heads_per_m2_se", "a,2,400.0,100.0", "b,1,300.0,"]
     strays = {row["image"]: row["check"] for row in result if row["plot"] is None}
     assert strays == {"1_101.png": "fits several plots (1, 101)", "x.png": "fits no plot"}
+
+
+@needs("ffmpeg")
+def test_a_video_belongs_to_a_plot_as_a_photo_does(trial):
+    field = Field()
+    encode(trial[0] / "plot-8.mp4", field.along(), "-c:v", "libx264", "-preset", "veryfast")
+    row = count(*trial, mm_per_pixel=1).plots[-1]
+    assert (row["plot"], row["photos"], row["count"]) == ("8", 1, field.heads)
+    assert row["area_m2"] == pytest.approx(0.32 * 1.12, rel=0.02)
 
 
 def test_the_report_ties_each_plot_to_its_photos(trial, tmp_path):

@@ -20,6 +20,7 @@ from wheatedge.trial.table import Sample, faults_of
 
 SMALLEST_HEAD, _SMALL_HEAD = 18, 30
 """In pixels. Under the second, counts are several percent low; under the first, far more."""
+_NO_DATA = "the mosaic holds no data here"
 
 
 def coarsest_mm(info: ModelInfo, head_pixels: float) -> float:
@@ -30,7 +31,7 @@ def coarsest_mm(info: ModelInfo, head_pixels: float) -> float:
 def count_piece(
     detector: Detector, thumbnail_side: int, pictures: Outputs | None, photo: Photo
 ) -> Counted:
-    """Its boxes are in the mosaic's pixels. A piece with no data has no thumbnail."""
+    """Its boxes are in the mosaic's pixels."""
     piece = photo.piece
     assert piece
     source, inside = piece.read()
@@ -46,7 +47,7 @@ def count_piece(
         heads_per_m2=None,
         capture=Capture(),
         area_m2=area,
-        withheld="no data",
+        withheld=_NO_DATA,
     )
     if not area:
         return empty
@@ -68,7 +69,7 @@ def count_piece(
 
 def with_ground(results: Iterable[Result]) -> Iterator[Result]:
     """All but the pieces that hold no data."""
-    return (each for each in results if isinstance(each, Failed) or each.thumbnail_jpeg)
+    return (each for each in results if isinstance(each, Failed) or each.withheld != _NO_DATA)
 
 
 def sample_of(result: Result) -> Sample:

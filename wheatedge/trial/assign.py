@@ -9,11 +9,16 @@ from wheatedge.data.folders import fold
 from wheatedge.trial.book import Book
 
 _WORD = re.compile(r"(?<![^\W_])plot(?=\d)|[^\W_]+")
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?"
+    "|(sep|sept|nov|dec)(ember)?|oct(ober)?)"
+)
 _NO_PLOTS_NUMBER = re.compile(
     r"(?<![^\W_])("
     r"(img|dsc[fn]?|dji|pxl|vid|mvi|gopr|image|photo|pic|picture|frame|video)([ _-]+\d+)+"
-    r"|(rep|block|row|col|column|range|day|week|visit|site|field|trial|exp|cam|camera|year)"
-    r"[ _-]+\d\d?"
+    r"|(rep|block|row|col|column|range|day|week|visit|site|field|trial|exp|cam|camera|year"
+    rf"|folder|photos|images|batch|flight|stage|{_MONTH})[ _-]+\d\d?"
+    rf"|\d\d?[ ._-]+{_MONTH}(?![a-z])"
     r"|(20\d\d[ ._-]\d\d?[ ._-]\d\d?|20\d{6})((t|[ _-]|\ at\ )\d\d[ .:_-]\d\d[ .:_-]\d\d)?"
     r"|\d\d?[ ._-]\d\d?[ ._-]20\d\d"
     r")(?!\d)|\(\d+\)"
