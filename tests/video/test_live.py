@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 from tests.video.filming import Field, blob_detector, encode, needs
-from wheatedge import WheatedgeError
+from wheatedge import WheatedgeError, count
 from wheatedge.field import live
 from wheatedge.field.options import CountOptions
 from wheatedge.video import camera
@@ -88,7 +88,7 @@ def test_a_stream_that_breaks_is_joined_again_and_counted_once(tmp_path, monkeyp
         rows, summary = run(
             source,
             out.parent,
-            lambda row: row["count"] >= FIELD.heads and not row["fps"],
+            lambda row: row["count"] >= FIELD.heads and row["check"],
             mm_per_pixel=1,
         )
     assert (rows[-1]["count"], rows[-1]["check"]) == (FIELD.heads, "no picture")
@@ -105,7 +105,7 @@ def test_a_slow_reader_gets_the_newest_frames(monkeypatch):
     frames = [np.full((48, 64, 3), 5 * number, np.uint8) for number in range(50)]
     with serving(frames) as source, closing(camera.Camera(source)) as reader:
         assert reader.next_frame(30)
-        while reader.is_connected:
+        while not reader.is_silent:
             time.sleep(0.05)
         waiting = [frame.pixels.mean() / 5 for frame in iter(lambda: reader.next_frame(0), None)]
     assert waiting == pytest.approx([47, 48, 49], abs=0.5)
@@ -133,9 +133,10 @@ def test_no_part_of_a_password_is_shown(address):
     assert "SECRET" not in camera.without_secrets(address)
 
 
-def test_a_mistyped_address_is_not_quoted():
-    with pytest.raises(WheatedgeError, match="The source must be") as raised:
-        camera.Camera(f"rtsp:/me:{PASSWORD}@cam")
+@pytest.mark.parametrize("command", [camera.Camera, count])
+def test_a_mistyped_or_misplaced_address_is_not_quoted(command):
+    with pytest.raises(WheatedgeError, match="use wheatedge") as raised:
+        command(f"rtsp:/me:{PASSWORD}@cam")
     assert PASSWORD not in str(raised.value)
 
 

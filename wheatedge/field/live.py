@@ -110,8 +110,7 @@ class _Run:
         counter = self.counter
         area = (self._frame_area or 0) * counter.area_in_frames
         density = round(counter.count / area, 2) if area else None
-        is_silent = time.monotonic() - self._arrivals[-1] > 1
-        reasons = [counter.withheld, *counter.checks, "no picture" * is_silent]
+        reasons = [counter.withheld, *counter.checks, "no picture" * self._camera.is_silent]
         check = "; ".join(filter(None, reasons)) or None
         rates = round(self._fps, 1), self._camera.dropped, self._latency, watts
         cells = _now(), counter.count, density, *rates, check

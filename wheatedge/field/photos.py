@@ -1,6 +1,7 @@
 """The photos to count, each with a name of its own."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -36,6 +37,9 @@ class Listing(NamedTuple):
 
 def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
     """`paths` are photos, videos, and folders to search for them."""
+    if any(re.match(r"(rtsp|rtmp|http)s?:/", os.fspath(path), re.IGNORECASE) for path in paths):
+        # Not quoted, as it may hold a password.
+        raise WheatedgeError("count takes files: for a camera's address, use wheatedge live.")
     roots = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100 (links keep their names)
     if len({root.anchor for root in roots}) > 1:
         raise WheatedgeError("The photos are on several drives: count each drive's by themselves.")

@@ -55,11 +55,15 @@ class Camera:
     def __init__(self, source: str) -> None:
         """`source` is a camera's number or device, an address, or csi:N."""
         self.name, self._connect = without_secrets(source), _connector(source)
-        self.dropped, self.is_connected = 0, False
+        self.dropped, self._heard = 0, time.monotonic()
         self._frames: deque[Frame] = deque(maxlen=_BACKLOG)
         self._ready, self._closed = threading.Condition(), threading.Event()
         self._thread = threading.Thread(target=self._read, daemon=True)
         self._thread.start()
+
+    @property
+    def is_silent(self) -> bool:
+        return time.monotonic() - self._heard > 1
 
     def next_frame(self, timeout: float) -> Frame | None:
         with self._ready:
@@ -76,7 +80,7 @@ class Camera:
             settled = None
             with closing(self._connect()) as frames:
                 for frame in frames:
-                    arrived, self.is_connected = time.monotonic(), True
+                    arrived = self._heard = time.monotonic()
                     settled = settled or arrived + _SETTLING_SECONDS
                     if arrived < settled:
                         continue
@@ -90,7 +94,6 @@ class Camera:
                         self._ready.notify()
                     if self._closed.is_set():
                         break
-            self.is_connected = False
             self._closed.wait(_RETRY_SECONDS)
 
 

@@ -31,11 +31,12 @@ def enter(
         if not earlier.is_counted:
             continue
         theirs = move_points(np.linalg.inv(move), earlier.centres)
-        offsets = (centres[:, None] - theirs).astype(np.float32) / side
+        pairs = _side_by_side(centres[:, 0], theirs[:, 0], (_MOST_SHIFT + _SAME_HEAD) * side)
+        offsets = (centres[pairs[:, 0]] - theirs[pairs[:, 1]]) / side
         x, y = shift = _common_shift(offsets)
         moves.append(move @ [[1, 0, -x * side], [0, 1, -y * side], [0, 0, 1]])
         looks += depth_in(move_points(moves[-1], centres), ground.size) > _EDGE * side
-        _pair(np.linalg.norm(offsets - shift, axis=2), earlier.heads, known)
+        _pair(pairs, np.linalg.norm(offsets - shift, axis=1), earlier.heads, known)
 
     new: list[Head] = []
     for index in np.lexsort(centres.T).tolist():
@@ -58,10 +59,18 @@ def enter(
     return new, ground.share_outside(moves)
 
 
-def _pair(distances: np.ndarray, heads: list[Head], known: dict[int, Head]) -> None:
+def _side_by_side(ours: np.ndarray, theirs: np.ndarray, reach: float) -> np.ndarray:
+    """Indices (pairs, 2) of values within reach: a drone's frame has too many to try all."""
+    order = np.argsort(theirs)
+    starts, ends = np.searchsorted(theirs[order], [ours - reach, ours + reach])
+    own = np.repeat(np.arange(len(ours)), ends - starts)
+    return np.stack([own, order[starts[own] + np.arange(len(own)) - own.searchsorted(own)]], axis=1)
+
+
+def _pair(pairs: np.ndarray, distances: np.ndarray, heads: list[Head], known: dict[int, Head]) -> None:
     """Give each box that has none the nearest head that is free, the closest pairs first."""
-    pairs, taken = np.argwhere(distances < _SAME_HEAD), set(known.values())
-    for box, head in pairs[np.argsort(distances[tuple(pairs.T)])].tolist():
+    is_close, taken = distances < _SAME_HEAD, set(known.values())
+    for box, head in pairs[is_close][np.argsort(distances[is_close])].tolist():
         if box not in known and heads[head] not in taken:
             known[box] = heads[head]
             taken.add(heads[head])
@@ -78,7 +87,7 @@ def _centres(boxes: np.ndarray, size: np.ndarray, side: float) -> tuple[np.ndarr
 
 def _common_shift(offsets: np.ndarray) -> np.ndarray:
     """The offset that most pairs share: heads stand above the leaves that the flow follows."""
-    close = offsets[np.linalg.norm(offsets, axis=2) < _MOST_SHIFT]
+    close = offsets[np.linalg.norm(offsets, axis=1) < _MOST_SHIFT]
     # Sampled, so that the work grows no faster than the number of heads.
     tried = np.vstack([np.zeros(2), close[:: len(close) // 200 + 1]])
     agrees = np.linalg.norm(tried[:, None] - close, axis=2) < _AGREEMENT
