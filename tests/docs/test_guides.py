@@ -8,6 +8,7 @@ import csv
 from itertools import pairwise
 from pathlib import Path
 
+import cv2
 import pytest
 from PIL import Image
 from typer.testing import CliRunner
@@ -43,6 +44,11 @@ def prepared_folder(tmp_path, monkeypatch):
     Path("fieldbook.csv").write_text("plot,genotype\n17,Apache\n18,Bologna\n")
     write_mosaic("field.tif")
     write_outlines("plots.gpkg")
+    field = draw_field(2 * SIDE, 12, 0)[0][..., ::-1]
+    video = cv2.VideoWriter("walk.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 30, (2 * SIDE, SIDE))
+    for top in range(0, SIDE, 16):
+        video.write(field[top : top + SIDE])
+    video.release()
 
 
 @pytest.fixture(autouse=True)
