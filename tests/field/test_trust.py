@@ -32,6 +32,7 @@ def scored(*scores):
     ("image", "reason"),
     [
         (FIELD // 100, "dark"),
+        (np.random.default_rng(0).integers(0, 30, FIELD.shape, np.uint8), "dark"),
         (np.full_like(FIELD, 255), "blown out"),
         (cv2.GaussianBlur(FIELD // 2, (0, 0), 10), "blurred"),
         (120 + FIELD // 100, "hardly any detail"),
@@ -42,6 +43,13 @@ def scored(*scores):
 def test_a_photo_that_shows_nothing_has_no_count(image, reason, scale):
     judged = Detector(BlobRuntime(), scale=scale).judge(image)
     assert (judged.count, judged.withheld) == (None, reason)
+
+
+@pytest.mark.parametrize("layout", ["coco", "yolo"])
+def test_a_run_with_no_count_at_all_finishes_without_labels(tmp_path, layout):
+    Image.new("RGB", (256, 256)).save(tmp_path / "cap.png")
+    assert count(tmp_path, tmp_path, labels=layout).withheld == {"cap.png": "dark"}
+    assert not list((tmp_path / "out").glob("labels*"))
 
 
 def test_soil_is_a_true_zero_unless_no_head_could_be_seen_on_it():

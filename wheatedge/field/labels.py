@@ -22,7 +22,9 @@ _CREDIT = "Model-labelled by wheatedge"
 def write_labels(
     folder: Path, layout: str, results: ReadCounted, class_names: Sequence[str]
 ) -> None:
-    """Fill `folder` with copies of the photos and their labels, in a layout of `WRITERS`."""
+    """Fill `folder` with copies of the photos and their labels, in a layout of `WRITERS`, if any."""
+    if not any(results()):
+        return
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "fresh")
         (fresh / "images").mkdir(parents=True)

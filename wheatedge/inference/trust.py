@@ -31,7 +31,7 @@ _STRAYS, _SOMETHING = 2, 0.85
 """Middling boxes that any tile may have; and a doubt that leaves and soil do not raise."""
 _COMPARED = ("least_sharpness", "streaks", "red", "blue")
 _LEAST_DOUBT_MARGIN, _LEAST_LOOKS_MARGIN, _MOST_READ = 0.15, 0.2, 64
-_DARK, _BLOWN, _FLAT, _SOFT = 4, 0.5, 0.009, 0.45
+_DIM, _DARK, _BLOWN, _FLAT, _SOFT = 20, 4, 0.5, 0.009, 0.45
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def judge(
     is_unsure = doubt > usual.get("most_doubt", 1)
     is_lost = not has_scale or not len(heads)
 
-    flaws = _flaws(looks)
+    flaws = _flaws(looks, is_lost)
     side = head_side(heads) or (mm_per_pixel and HEAD_MM / mm_per_pixel)
     if side and side < min(_SMALLEST_HEAD, info.object_size / info.source_scale / SIZE_SLACK):
         flaws.append(f"heads too small ({int(side)} pixels)")
@@ -133,9 +133,10 @@ def _doubt(found: Detections, threshold: float, tiles: float) -> float:
     return (weak - sure) / (weak + _STRAYS * tiles)
 
 
-def _flaws(looks: Looks) -> list[str]:
+def _flaws(looks: Looks, is_lost: bool) -> list[str]:
     flaws = {
-        "dark": looks.light < _DARK,
+        # The network sees far into the dusk, but a lens cap at a high gain is as light as that.
+        "dark": looks.light < (_DIM if is_lost else _DARK),
         "blown out": looks.white > _BLOWN,
         "blurred": looks.sharpness < _SOFT,
         "hardly any detail": looks.contrast < _FLAT,
