@@ -1,7 +1,6 @@
 """The base package, installed for real into an empty environment outside the checkout."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,17 +10,7 @@ import cv2
 import pytest
 
 from tests.export.models import exported, fields
-
-CHECKOUT = Path(__file__).parents[2]
-PIP = [sys.executable, "-m", "pip"]
-
-
-def run(*command, cwd=None):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    words = list(map(str, command))
-    done = subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+from tests.install.commands import PIP, for_aarch64, run
 
 
 def python_3_10():
@@ -33,26 +22,6 @@ def python_3_10():
         if subprocess.run([python, "-V"], capture_output=True).returncode == 0:
             return python
     return None
-
-
-@pytest.fixture(scope="module")
-def repository(tmp_path_factory):
-    """A copy, since building leaves files behind and would pick up stale ones."""
-    copy = tmp_path_factory.mktemp("repository")
-    for folder in ("wheatedge", "kernels", "export", "bench"):
-        shutil.copytree(CHECKOUT / folder, copy / folder, ignore=shutil.ignore_patterns("*.pyc"))
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(CHECKOUT / name, copy)
-    git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.org"]
-    for step in (["init"], ["add", "."], ["commit", "--no-verify", "--no-gpg-sign", "-m", "Copy"]):
-        run(*git, *step)
-    return copy
-
-
-@pytest.fixture(scope="module")
-def wheel(repository):
-    run(*PIP, "wheel", "--no-deps", "--wheel-dir", repository / "dist", repository)
-    return next((repository / "dist").glob("*.whl"))
 
 
 @pytest.fixture(scope="module")
@@ -107,12 +76,8 @@ def test_that_was_python_3_10_with_numpy_1(device):
     ids=["JetPack 6", "JetPack 7"],
 )
 def test_every_base_dependency_has_an_aarch64_wheel(wheel, tmp_path, python, glibc, pins):
-    tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]
-    board = ["--python-version", python, *(f"--platform={tag}_aarch64" for tag in tags)]
     only_look = ["--dry-run", "--ignore-installed", "--quiet", "--report=-", "--target", tmp_path]
-    report = json.loads(
-        run(*PIP, "install", *only_look, "--only-binary=:all:", *board, wheel, *pins)
-    )
+    report = json.loads(run(*PIP, "install", *only_look, *for_aarch64(python, glibc), wheel, *pins))
     files = [each["download_info"]["url"] for each in report["install"]]
     assert all("aarch64" in file or file.endswith("-any.whl") for file in files)
     assert any("onnxruntime" in file and "aarch64" in file for file in files)
