@@ -22,7 +22,7 @@ _CREDIT = "Model-labelled by wheatedge"
 def write_labels(
     folder: Path, layout: str, results: ReadCounted, class_names: Sequence[str]
 ) -> None:
-    """Fill `folder` with copies of the photos and their labels, in a layout of `WRITERS`, if any."""
+    """Fill `folder` with copies of any counted photos and their labels, laid out by `WRITERS`."""
     if not any(results()):
         return
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
