@@ -56,10 +56,10 @@ def count_live(
             _table(folder / "log.csv", _LOG_COLUMNS.split()) as log,
             _table(folder / "detections.csv", ["head", "time", *DETECTION_COLUMNS]) as write_heads,
             tegrastats.sampling() as readings,
+            closing((run := _Run(camera, detector, options, write_heads, frame)).counter),
         ):
             for path in (folder / "run.json", folder, out, out.parent):
                 _sync(path)
-            run = _Run(camera, detector, options, write_heads, frame)
             while True:
                 run.count_for_a_second(stop)
                 if is_last := stop.is_set():

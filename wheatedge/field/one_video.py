@@ -1,6 +1,7 @@
 """Everything that is done to one video."""
 
 from collections.abc import Callable
+from contextlib import closing
 
 from wheatedge.detections import Detections
 from wheatedge.field.capture import Capture
@@ -29,11 +30,12 @@ def count_video(
     """`advance` is told the share of the frames that have been read."""
     video, version = VideoFile(photo.path), version_of(photo)
     counter, heads, poses = VideoCounter(detector, options.mm_per_pixel), [], []
-    for frame in video:
-        heads += counter.add(frame)
-        poses += [counter.pose] * options.annotate
-        advance(min(video.frames / video.stated_frames, 0.99) if video.stated_frames else 0)
-    heads += counter.flush()
+    with closing(counter):
+        for frame in video:
+            heads += counter.add(frame)
+            poses += [counter.pose] * options.annotate
+            advance(min(video.frames / video.stated_frames, 0.99) if video.stated_frames else 0)
+        heads += counter.flush()
     if withheld := counter.withheld:
         heads = []
     if options.annotate:

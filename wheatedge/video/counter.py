@@ -119,6 +119,10 @@ class VideoCounter:
         self._run_choices()
         return self._collect(0 if wait else _MOST_WAITING)
 
+    def close(self) -> None:
+        """Stop the network's thread, so that the detector may be closed without a `flush`."""
+        self._network.shutdown(cancel_futures=True)
+
     def _consider(self, pixels: np.ndarray, glimpse: Glimpse) -> None:
         """Keep the best frame so far, and the one with most new ground, until one must be run."""
         moved = self._ground.share_outside([np.linalg.inv(self._counted_to) @ self._track.pose])
