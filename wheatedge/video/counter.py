@@ -151,6 +151,7 @@ class VideoCounter:
         if self._ground.share_outside([link.move for link in links]) >= _LEAST_NEW:
             keyframe = Keyframe(choice.number, pose, choice.glimpse.landmarks)
             self._ground.add(keyframe)
+            self.keyframes += 1
             self._waiting.append(
                 (keyframe, links, self._network.submit(self.finder, choice.pixels))
             )
@@ -167,7 +168,6 @@ class VideoCounter:
         while self._waiting and (len(self._waiting) > most_left or self._waiting[0][2].done()):
             keyframe, links, future = self._waiting.popleft()
             judged = future.result()
-            self.keyframes += 1
             if judged.withheld:
                 self._refusals[kind_of(judged.withheld)] += 1
                 continue
