@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,9 @@ from wheatedge.evaluation.classes import in_model_classes
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import Progress, prefetch
+from wheatedge.inference.scale import choose_view
 from wheatedge.inference.source import open_source
+from wheatedge.inference.view import View
 from wheatedge.metrics.comparison import Interval, Measures, differences, jackknife
 from wheatedge.metrics.confusion import confusion_matrix
 from wheatedge.metrics.matching import outside_crowds
@@ -53,20 +56,20 @@ class Evaluation(Table):
     @cached_property
     def by_class(self) -> dict[str, Scores]:
         """Empty for manual counts, which have no classes."""
-        scores = {}
-        for label, name in enumerate(self.dataset.class_names * self.dataset.has_boxes):
-            own = [found[found.labels == label] for found in self.detections]
-            truths = [
-                replace(
-                    s,
-                    boxes_xyxy=s.boxes_xyxy[s.labels == label],
-                    labels=s.labels[s.labels == label],
-                )
-                for s in self.dataset.samples
-            ]
-            is_all = len(self.dataset.class_names) == 1
-            scores[name] = self.overall if is_all else score(own, truths, self.threshold)
-        return scores
+        names = self.dataset.class_names * self.dataset.has_boxes
+        if len(names) == 1:
+            return {names[0]: self.overall}
+        return {name: self._class_scores(label) for label, name in enumerate(names)}
+
+    def _class_scores(self, label: int) -> Scores:
+        truths = [
+            replace(sample, boxes_xyxy=sample.boxes_xyxy[own], labels=sample.labels[own])
+            for sample in self.dataset.samples
+            for own in [sample.labels == label]
+        ]
+        return score(
+            [each[each.labels == label] for each in self.detections], truths, self.threshold
+        )
 
     @cached_property
     def judged(self) -> list[Detections]:
@@ -159,14 +162,15 @@ def predict_at_one_scale(
 ) -> tuple[list[Detections], list[Detections]]:
     """Two forms of a model, both at the scale that the first finds for each photo.
 
-    A search that ended elsewhere would pass for a difference between them.
+    A search that ended elsewhere, or looked twice at an empty photo, would pass for a difference.
     """
-    detector = Detector(first)
+    turn = threading.Semaphore(first.concurrency)
 
-    def both(path: Path) -> tuple[Detections, Detections]:
+    def both(path: Path) -> list[Detections]:
         source = open_source(path)
-        found, scale = detector.find(source, 0)
-        return found, Detector(second, scale=scale).find(source, 0)[0]
+        with turn:
+            view = choose_view(first, source, None)[0]
+            return [view.detect(0), View(second, source, view.scale).detect(0)]
 
-    pairs = list(prefetch(both, photos, detector.threads))
+    pairs = list(prefetch(both, photos, Detector(first).threads))
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]

@@ -118,7 +118,7 @@ class Report:
     def _draw(self, axes: Axes, metric: str) -> None:
         for number, split in enumerate(self._splits()):
             points = [
-                (each.mean, at + 0.2 * number - 0.1, each.margin or 0)
+                (each.mean, at + 0.2 * (number - 1), each.margin or 0)
                 for at, row in enumerate(self.rows)
                 if (each := row.differences.get(split, {}).get(metric))
             ]

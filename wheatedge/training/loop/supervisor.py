@@ -84,6 +84,7 @@ class Supervisor(lightning.Callback):
         run = self._learner.run
         width, height = run.info.source_size
         pixels = len(run.validation) * width * height * run.info.source_scale**2
+        pixels *= 2 if self._learner.state.start else 1  # Once more, to compare it with the start.
         # A median, or one slow step could end the run early.
         return _INFERENCE_SHARE * statistics.median(self._seconds_a_pixel) * pixels + _PLOT_SECONDS
 
