@@ -11,3 +11,18 @@ def real_data():
     if not folder:
         pytest.skip("real images are absent: set WHEATEDGE_TEST_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    """Each Matplotlib figure that gets saved, so that a test can read what it shows."""
+    from matplotlib.figure import Figure
+
+    saved, save = [], Figure.savefig
+
+    def keep(figure, *arguments, **options):
+        save(figure, *arguments, **options)
+        saved.append(figure)
+
+    monkeypatch.setattr(Figure, "savefig", keep)
+    return saved

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 from wheatedge.bench.detectors import networks, trade_off, training_race
 from wheatedge.data.load import load_dataset
@@ -43,6 +44,8 @@ def test_networks_are_run_turn_about():
     assert order == ["a", "b"] * 6
 
 
-def test_the_trade_off_is_drawn(tmp_path):
+def test_the_trade_off_puts_each_point_at_its_time_and_score(tmp_path, figures):
     trade_off.plot([{"name": "a$b$.pt", "p50_ms": 3, "ap50": 0.5}], "a CPU", tmp_path / "plot.png")
-    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    (line,) = figures[0].axes[0].lines
+    assert (line.get_xydata().tolist(), line.get_label()) == ([[3, 0.5]], r"a\$b\$.pt")
+    assert Image.open(tmp_path / "plot.png").format == "PNG"

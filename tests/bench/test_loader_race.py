@@ -8,7 +8,7 @@ import torch
 
 from tests.loader.devices import DEVICES, needs_gpu
 from wheatedge import WheatedgeError, load_dataset
-from wheatedge.bench.loader import parts
+from wheatedge.bench.loader import parts, race, report
 from wheatedge.bench.loader.contenders import CONTENDERS, OURS, choose
 from wheatedge.bench.loader.workload import Workload, stage
 from wheatedge.bench.peers import keep_peers_offline
@@ -50,8 +50,22 @@ def test_the_command_prints_only_json_and_draws_its_chart(field, tmp_path):
     (comparison,) = json.loads(result.stdout)["comparisons"]
     ours, peer = comparison["results"]
     assert (ours["name"], peer["name"]) == (OURS, "torchvision") and "mosaic" in peer["lacks"]
-    assert comparison["over_best_cpu_peer"] == ours["images_per_second"] / peer["images_per_second"]
+    assert comparison["over_best_cpu_peer"] > 0
     assert comparison["over_best_gpu_peer"] is None and (tmp_path / "race.png").exists()
+
+
+def test_the_lead_is_over_the_best_peer_of_each_kind_and_never_over_ourselves(tmp_path, figures):
+    rates = {OURS: 600, f"{OURS}-field": 900, "torchvision": 100, "ultralytics": 200, "dali": 400}
+    results = [
+        race.LoaderResult(name, CONTENDERS[name].uses_gpu, rate, 0, 0, "")
+        for name, rate in rates.items()
+    ]
+    assert (race._lead(results, on_gpu=False), race._lead(results, on_gpu=True)) == (3, 1.5)
+    comparison = race.Comparison("jpeg", True, 64, 2, results, 3, 1.5)
+    report.save_chart([comparison], "a CPU", tmp_path / "race.png")
+    (axes,) = figures[0].axes
+    names = [label.get_text() for label in axes.get_yticklabels()]
+    assert dict(zip(names, [bar.get_width() for bar in axes.patches], strict=True)) == rates
 
 
 def test_an_unknown_peer_is_refused():
@@ -62,4 +76,5 @@ def test_an_unknown_peer_is_refused():
 @pytest.mark.parametrize("device", [pytest.param("cuda", marks=needs_gpu)])
 def test_the_render_kernel_is_timed_against_a_copy(device):
     figures = parts.gpu_render_share()
-    assert figures["share"] == pytest.approx(figures["render_gb_per_s"] / figures["copy_gb_per_s"])
+    # Only a timing that did not wait for the GPU would pass any card's memory bandwidth.
+    assert 0 < figures["render_gb_per_s"] < figures["copy_gb_per_s"] < 20_000

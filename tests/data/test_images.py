@@ -172,7 +172,8 @@ def test_a_deep_tiff_is_turned_once(tmp_path, orientation):
 @pytest.mark.parametrize("name", ["a.png", "a.webp", "a.jpg"])
 def test_broken_exif_does_not_stop_a_photo(tmp_path, name, junk):
     PHOTO.save(tmp_path / name, exif=junk)
-    assert read_image(tmp_path / name).shape == PIXELS.shape
+    PHOTO.save(clean := tmp_path / f"clean-{name}")
+    np.testing.assert_array_equal(read_image(tmp_path / name), read_image(clean))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -93,7 +93,7 @@ def test_transparent_pixels_are_not_ground(run, tmp_path):
     assert (row["count"], row["heads_per_m2"]) == (15, round(15 / (0.256 * 0.152), 2))
 
 
-def test_eval_scores_tiled_images_overall_and_by_domain(run, tmp_path):
+def test_eval_scores_tiled_images_overall_and_by_domain(run, tmp_path, figures):
     (tmp_path / "data/images").mkdir(parents=True)
     lines = ["image_name,BoxesString,domain"]
     # The first has 190 blobs; the second has 10, of which two are not labelled.
@@ -113,6 +113,8 @@ def test_eval_scores_tiled_images_overall_and_by_domain(run, tmp_path):
     assert 0.5 < scores["ap"] <= scores["ap50"]
     with Image.open(tmp_path / "counts.png") as plot:
         assert plot.width > 500
+    dots = [each.get_offsets().tolist() for each in figures[0].axes[0].collections]
+    assert dots == [[[8, 10]], [[190, 190]]]
     result = wheatedge.evaluate("blobs.onnx", "data")
     assert {"split": "test", **result.as_json()} == scores
     table = pd.DataFrame(result).set_index("domain")
