@@ -3,31 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_EXTRA_OF_MODULE = {
-    "filelock": "train",
-    "huggingface_hub": "train",
-    "lightning": "train",
-    "psutil": "train",
-    "tensorboard": "train",
-    "numba": "train",
-    "onnxscript": "train",
-    "safetensors": "train",
-    "scipy": "train",
-    "timm": "train",
-    "torch": "train",
-    "torchvision": "train",
-    "transformers": "baselines",
-    "pillow_heif": "heic",
-    "pyogrio": "geo",
-    "rasterio": "geo",
-    "shapely": "geo",
-    "nvidia": "dali",
-    "cuda": "pycuda",
-    "pycuda": "pycuda",
+_MODULES_OF_EXTRA = {
+    "train": "filelock huggingface_hub lightning numba onnxscript psutil safetensors scipy "
+    "tensorboard timm torch torchvision",
+    "baselines": "transformers",
+    "heic": "pillow_heif",
+    "geo": "pyogrio rasterio shapely",
+    "dali": "nvidia",
+    "pycuda": "cuda pycuda",
     "tensorrt": "tensorrt",
-    "tensorrt_rtx": "tensorrt-rtx",
-    "sahi": "peers",
-    "ultralytics": "peers",
+    "tensorrt-rtx": "tensorrt_rtx",
+    "peers": "sahi ultralytics",
 }
 
 
@@ -41,7 +27,8 @@ def explain_missing_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        extra = _EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
+        module = (error.name or "").partition(".")[0]
+        extra = next((e for e, names in _MODULES_OF_EXTRA.items() if module in names.split()), None)
         if extra is None:
             raise
         raise WheatedgeError(

@@ -17,16 +17,6 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
-__all__ = [
-    "Options",
-    "as_changes",
-    "one_of",
-    "parse_override",
-    "read_toml",
-    "whole",
-    "within",
-]
-
 _TOML_CHARACTERS, _TOML_DEPTH, _TOML_WORD = 100_000, 100, 200
 
 _Self = TypeVar("_Self", bound="Options")

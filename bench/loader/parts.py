@@ -20,7 +20,6 @@ import torch
 from wheatedge.augment.bboxcut import bboxcut
 from wheatedge.augment.levels import lay_out
 from wheatedge.augment.plan import Planner, Sources
-from wheatedge.augment.recipe import Recipe
 from wheatedge.bench.loader.race import epoch_rate
 from wheatedge.bench.loader.workload import FULL, stage
 from wheatedge.data.dataset import Dataset, Sample
@@ -40,8 +39,8 @@ print(time.perf_counter() - start)
 """
 
 
-def _median_seconds(work: Callable[[], Any], seconds: float = 0.2) -> float:
-    return median_ms({"work": work}, seconds)["work"] / 1e3
+def _median_seconds(work: Callable[[], Any]) -> float:
+    return median_ms({"work": work}, seconds=0.2)["work"] / 1e3
 
 
 def _random_boxes(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -49,16 +48,16 @@ def _random_boxes(count: int, rng: np.random.Generator) -> np.ndarray:
     return np.hstack([corners, corners + rng.uniform(40, 110, (count, 2))]).astype(np.float32)
 
 
-def _planner(boxes: int, recipe: Recipe = FULL) -> tuple[Planner, int]:
-    """A planner for made-up images, and the words that they would take."""
+def _planner(boxes: int) -> tuple[Planner, int]:
+    """A planner for made-up images, and the 32-bit words of memory that they would take."""
     rng, labels = np.random.default_rng(0), np.zeros(boxes, np.int64)
     samples = [Sample(Path(), _random_boxes(boxes, rng), labels) for _ in range(_PLANNED_IMAGES)]
     sources = Sources.of(samples, [(_SOURCE_SIDE, _SOURCE_SIDE)] * len(samples))
     scales = np.full(len(samples), _SIZE / _SOURCE_SIDE)
-    levels = lay_out(sources.sizes, scales, *recipe.zooms())
+    levels = lay_out(sources.sizes, scales, *FULL.zooms())
     where = {"order": np.arange(len(samples)), "headers": np.cumsum(levels.words) - levels.words}
     planner = Planner(
-        sources, levels, recipe, size=_SIZE, scales=scales, level_zoom=1.0, key=0, **where
+        sources, levels, FULL, size=_SIZE, scales=scales, level_zoom=1.0, key=0, **where
     )
     return planner, int(levels.words.sum())
 

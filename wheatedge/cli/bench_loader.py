@@ -1,7 +1,6 @@
 """`wheatedge bench loader` and `wheatedge bench loader-parts`."""
 
-import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +9,7 @@ import typer
 from typer import Option
 
 from wheatedge.cli.arguments import AsJson, Data, Overwrite, Split
+from wheatedge.cli.progress import print_json
 from wheatedge.files import check_picture
 
 Images = Annotated[int, Option(min=1, help="Use at most this many images.")]
@@ -66,12 +66,7 @@ def loader(
     if chart:
         report.save_chart(comparisons, hardware, chart)
     if as_json:
-        results = {
-            "machine": machine,
-            "images": len(dataset),
-            "comparisons": list(map(asdict, comparisons)),
-        }
-        typer.echo(json.dumps(results, indent=2))
+        print_json({"machine": machine, "images": len(dataset), "comparisons": comparisons})
 
 
 def loader_parts(
@@ -88,7 +83,7 @@ def loader_parts(
 
     machine, figures = describe_machine(), time_parts(dataset, "cuda" if on_gpu else "cpu")
     if as_json:
-        typer.echo(json.dumps({"machine": machine, **figures}, indent=2))
+        print_json({"machine": machine, **figures})
         return
     typer.echo(name_machine(machine, on_gpu))
     for name, value in figures.items():

@@ -1,12 +1,11 @@
 """`wheatedge inspect`: what a data set holds, and what is wrong with it."""
 
-import json
 from typing import Annotated, Any
 
 import typer
 
 from wheatedge.cli.arguments import Data
-from wheatedge.cli.progress import progress_bar
+from wheatedge.cli.progress import print_json, progress_bar
 from wheatedge.tables import format_table
 
 _CASES_SHOWN = 5
@@ -26,7 +25,7 @@ def inspect(
     with progress_bar("Checking images") as advance:
         summary = summarise(check_labels(data, decode_all=decode, advance=advance))
     if as_json:
-        print(json.dumps(summary, indent=2))
+        print_json(summary)
     else:
         _show(summary)
 
@@ -46,10 +45,8 @@ def _show(summary: dict[str, Any]) -> None:
                 for name, row in rows.items()
             )
             print(f"\n{format_table([title, *headings], cells)}")
-    print(
-        "p5 and p95 are percentiles, and per_image counts the boxes in an image.\n"
-        * bool(summary["box_sizes"])
-    )
+    if summary["box_sizes"]:
+        print("p5 and p95 are percentiles, and per_image counts the boxes in an image.\n")
     if sizes := [f"{size} ({count:,})" for size, count in summary["image_sizes"].items()]:
         print("Image sizes:", ", ".join(_first_few(sizes)))
     for note in summary["notes"]:

@@ -1,12 +1,19 @@
-"""What a command shows while it works: notes and a progress bar, both on standard error."""
+"""What a command shows: notes and a progress bar on standard error, and JSON on the output."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 
 
 def note(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    """A dataclass, at any depth, becomes an object."""
+    print(json.dumps(value, indent=2, default=asdict))
 
 
 @contextmanager

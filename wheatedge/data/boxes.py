@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from wheatedge.data.listing import Entry, Listing
 from wheatedge.data.problems import Problems
-from wheatedge.data.split_names import HELD_OUT_LAST
+from wheatedge.data.split_names import SPLITS
 
 _IMAGES_AT_ONCE = 1024
 # Fractions written to a few decimals miss the frame's edge by this much, in pixels.
@@ -13,15 +13,16 @@ _ROUNDING = 0.1
 
 
 def notice_corners(listing: Listing) -> None:
-    """Two corners under `bbox`, read as a corner and a size, reach twice as far as they should.
+    """Mark the set as unusable if its `bbox` values are x1, y1, x2, y2, and not x, y, w, h.
 
-    True sizes are as large as the distance from the origin only for boxes that lie near it.
+    With corners, the last two numbers always exceed the first two. With true sizes they do so
+    only for boxes near the origin.
     """
-    for split in HELD_OUT_LAST:
+    for split in SPLITS:
         entries = [
             e for e in listing.entries if e.from_sizes and e.split == split and len(e.labels)
         ]
-        # The first images clear nearly every set, which saves looking at the rest.
+        # The first images nearly always rule it out, which saves looking at the rest.
         if entries and all(map(_could_be_corners, (entries[:_IMAGES_AT_ONCE], entries))):
             listing.fault = (
                 f"The boxes of {entries[0].where} and the rest look like two corners, but bbox is "
@@ -80,7 +81,7 @@ def _frame(entry: Entry) -> tuple[float, float]:
 
 def _repeats(owner: np.ndarray, labels: np.ndarray, boxes: np.ndarray) -> NDArray[np.bool_]:
     """True for each box that equals an earlier one of its image and class."""
-    corners = np.ascontiguousarray(boxes).view(np.int64)  # Two numbers to a sort key.
+    corners = np.ascontiguousarray(boxes).view(np.int64)  # Two float32 in each sort key.
     keys = np.stack([corners[:, 0], corners[:, 1], owner << 32 | labels])
     repeated = np.zeros(len(boxes), bool)
     if np.diff(np.sort(keys[0] * 1_000_003 + keys[1] * 10_007 + keys[2])).all():

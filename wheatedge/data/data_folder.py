@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from wheatedge.data.dataset import grouped
 from wheatedge.data.folders import OUR_FOLDERS, fold, photos_under, walk
 from wheatedge.data.images import IMAGE_SUFFIXES
 from wheatedge.data.problems import Problems
@@ -21,14 +21,8 @@ def image_key(name: str) -> str:
     return stem if dot + suffix in IMAGE_SUFFIXES else stem + dot + suffix
 
 
-def grouped(paths: Iterable[Path], key: Callable[[Path], str]) -> dict[str, list[Path]]:
-    groups = defaultdict(list)
-    for path in paths:
-        groups[key(path)].append(path)
-    return groups
-
-
 def shared_start(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many leading parts two paths have in common."""
     same = [fold(a) == fold(b) for a, b in zip(first, second, strict=False)]
     return [*same, False].index(False)
 
@@ -40,7 +34,6 @@ class DataFolder:
         self.root, self._problems = root, problems
         self.split_of_folder = cache(self._split_of_folder)
         self._split_in_place = cache(self._split_among_siblings)
-        self._by_suffix: dict[str, list[Path]] = defaultdict(list)
         self._passed_over: set[Path] = set()
 
         def unlisted(error: OSError) -> None:
@@ -51,8 +44,7 @@ class DataFolder:
         if not any(file.suffix.lower() in IMAGE_SUFFIXES for file in files):
             files += (file for ours in left_out.pop(OUR_FOLDERS, ()) for file in walk(ours))
         self._report(left_out)
-        for path in files:
-            self._by_suffix[path.suffix.lower()].append(path)
+        self._by_suffix = grouped(files, lambda path: path.suffix.lower())
         self.images = self.files(*sorted(IMAGE_SUFFIXES))
 
     def files(self, *suffixes: str) -> list[Path]:
@@ -102,7 +94,7 @@ class DataFolder:
         return best
 
     def further_photos(self, images: Iterable[Path], known: Iterable[Path]) -> list[Path]:
-        """Those of `images` that are photos, and none of the `known` ones by another name."""
+        """Those of `images` that are real photos, and are not links to a `known` one."""
         files = [image for image in images if image not in self._passed_over]
         if not files:
             return []
@@ -123,7 +115,7 @@ class DataFolder:
             self._problems.add("not_photos", f"{kind}, such as {paths[0]}", len(paths))
 
     def _uploaded_as(self, base: str, folders: list[str]) -> list[Path]:
-        """The originals of a name before which Label Studio has put hexadecimal digits."""
+        """The photos that this name stood for before Label Studio gave it a hexadecimal prefix."""
         name = unquote(base)
         copied = re.sub("^[0-9a-f]{8}__", "", name)
         # Eight decimal digits may be a date, and the photo of another day is not this one.
@@ -145,7 +137,7 @@ class DataFolder:
         return {fold(path.parts[-2]) for path in self.images}
 
     def _split_of_folder(self, folder: Path) -> str | None:
-        """The split named by the nearest folder. The root's name counts only if it is just that."""
+        """The split that the nearest folder names. The root counts only with a bare `val`, say."""
         if len(folder.parts) > len(self.root.parts):
             return self._split_in_place(folder, "") or self.split_of_folder(folder.parent)
         split, others = split_word(self.root.name) or (None, ())

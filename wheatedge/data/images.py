@@ -73,13 +73,13 @@ def _decode(image: ImageFile.ImageFile, file: BinaryIO, path: Path) -> Bands:
         return _apart_from_alpha(np.atleast_3d(np.array(image)), image)
     file.seek(0)
     content = file.read()
-    if image.format == "JPEG" and image.mode == "CMYK":  # Stored inverted, as Adobe began it.
+    if image.format == "JPEG" and image.mode == "CMYK":  # Adobe's convention stores it inverted.
         inks = Image.frombytes("CMYK", image.size, ~decode_jpeg(content, "CMYK"))
         return Bands(np.array(inks.convert("RGB")))
     if image.format == "JPEG":
         return Bands(decode_jpeg(content))
     if image.format == "PNG" and content.rfind(b"IEND") < 0:
-        raise ValueError("it ends before its pixels do")  # Said here, libpng prints nothing.
+        raise ValueError("it ends before its pixels do")  # Before libpng prints its own error.
     return _apart_from_alpha(decode_with_opencv(content), image)
 
 

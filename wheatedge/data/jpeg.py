@@ -74,7 +74,8 @@ def _without_quirks(content: bytes) -> bytes:
 def _with_rare_sampling(body: bytes, colours: str) -> NDArray[np.uint8]:
     """The strict decoder takes only the usual chroma samplings, and Pillow hides damage.
 
-    A whole file uses its last bytes and asks for no more, and that can be seen from outside.
+    So Pillow decodes it three times. A whole file's pixels change if its last bytes do, and do
+    not change if bytes are added.
     """
 
     def decoded(data: bytes) -> NDArray[np.uint8]:

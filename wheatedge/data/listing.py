@@ -11,6 +11,8 @@ from wheatedge.data.problems import Problems
 
 DEFAULT_CLASS = "wheat_head"
 LARGEST_COORDINATE = 1e9
+NO_BOXES = np.zeros((0, 4), np.float32), np.zeros(0, np.int64)
+"""The boxes and labels of an empty image."""
 
 
 @dataclass(eq=False, slots=True)

@@ -80,7 +80,7 @@ def why_unusable(listing: Listing) -> str | None:
         return f"No image of the {len(listing.entries):,} can be used. {problems.sentences()[0]}"
     if listing.fault:
         return listing.fault
-    # A slip of the hand is mended; so many mean that the numbers are in another layout.
+    # A few such boxes are slips, and are mended. Many mean that the numbers are in another layout.
     listed = sum(len(entry.listed_labels) for entry in listing.entries)
     for kind, fault in {
         "reversed_boxes": "end before they start, as if sizes were written for corners",

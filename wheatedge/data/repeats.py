@@ -1,14 +1,14 @@
 """Images that are listed twice, or that stand in two splits under any name."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 import numpy as np
 
+from wheatedge.data.dataset import grouped
 from wheatedge.data.folders import identity_of
 from wheatedge.data.listing import Entry, Listing
-from wheatedge.data.split_names import HELD_OUT_LAST
+from wheatedge.data.split_names import SPLITS
 
 
 def drop_repeated_listings(listing: Listing, identical: list[list[Entry]]) -> None:
@@ -42,7 +42,7 @@ def keep_splits_apart(listing: Listing, identical: list[list[Entry]]) -> None:
     leaks = {entry for group in shared for entry in group if entry.split == "train"}
     others_remain = any(e.split == "train" and e not in leaks for e in listing.usable)
     for group in shared:
-        first, *_, last = sorted(group, key=lambda entry: HELD_OUT_LAST.index(entry.split))
+        first, *_, last = sorted(group, key=lambda entry: SPLITS.index(entry.split))
         case = f"{first.path or first.name} in {first.split} is {last.path or last.name}"
         case += f" in {last.split}"
         if first.split == "train" and first.usable:
@@ -53,10 +53,8 @@ def keep_splits_apart(listing: Listing, identical: list[list[Entry]]) -> None:
 
 
 def _groups(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[list[Entry]]:
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[key(entry)].append(entry)
-    return [group for group in groups.values() if len(group) > 1]
+    """Those of two entries or more."""
+    return [group for group in grouped(entries, key).values() if len(group) > 1]
 
 
 def _middle(entry: Entry) -> bytes:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-HELD_OUT_LAST = ("train", "val", "test")
+SPLITS = ("train", "val", "test")
+"""In this order, so that where an image is in two, the held-out one comes last and wins."""
 _SPLIT_WORD = re.compile(r"(train|val|test)(?:ing|id|idation|val)?(?:set)?((?:19|20)\d\d)?")
 # What data sets and labelling tools put beside the word.
 _PLAIN_WORDS = re.compile(

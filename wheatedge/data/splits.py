@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections import defaultdict
 
+from wheatedge.data.dataset import grouped
 from wheatedge.data.listing import Entry, Listing
 
 VALIDATION_SHARE = 0.15
@@ -22,12 +22,9 @@ def make_validation_split(listing: Listing, identical: list[list[Entry]], seed: 
         return
     # Copies of a photo, and Roboflow's augmented ones, must fall on the same side.
     twin_name = {entry: min(e.name for e in group) for group in identical for entry in group}
-    photos: dict[str, list[Entry]] = defaultdict(list)
-    for entry in train:
-        photos[_ROBOFLOW_COPY.sub("", twin_name.get(entry, entry.name))].append(entry)
-    domains: dict[str, list[list[Entry]]] = defaultdict(list)
-    for name in _shuffled(list(photos), seed):
-        domains[min(entry.domain for entry in photos[name])].append(photos[name])
+    photos = grouped(train, lambda e: _ROBOFLOW_COPY.sub("", twin_name.get(e, e.name)))
+    shuffled = (photos[name] for name in _shuffled(list(photos), seed))
+    domains = grouped(shuffled, lambda copies: min(entry.domain for entry in copies))
 
     if held_out := _whole_domains({name: len(group) for name, group in domains.items()}, seed):
         chosen = [photo for name in held_out for photo in domains[name]]

@@ -1,11 +1,12 @@
 """What `wheatedge inspect` reports of a data set."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from wheatedge.data.dataset import grouped
 from wheatedge.data.listing import Entry, Listing
 from wheatedge.data.load import why_unusable
 from wheatedge.data.problems import MEANING_OF_KIND
@@ -45,9 +46,7 @@ def _totals(entries: list[Entry]) -> dict[str, int]:
 
 
 def _totals_by(entries: list[Entry], key: Callable[[Entry], str]) -> dict[str, dict[str, int]]:
-    groups = defaultdict(list)
-    for entry in entries:
-        groups[key(entry)].append(entry)
+    groups = grouped(entries, key)
     if set(groups) == {""}:
         return {}
     return {name: _totals(groups[name]) for name in sorted(groups)}

@@ -124,7 +124,7 @@ class Page:
             bits = _bits_of(data).reshape(rows, 8 * self._row_bytes)[:, : count * self.bits]
             values = bits.reshape(-1, self.bits) @ 2 ** np.arange(self.bits, dtype="u2")[::-1]
         values = values.reshape(rows, self._columns, self._block_bands)
-        # Each is stored as its step from the one before. libtiff does that for these codecs only.
+        # Horizontal differencing, which libtiff ignores for plain and PackBits data.
         if self.tag(tiff.PREDICTOR, 1) == 2 and self.compression not in (_PLAIN, _PACKBITS):
             return values.cumsum(axis=1, dtype=values.dtype.newbyteorder("="))
         return values

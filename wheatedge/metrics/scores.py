@@ -1,7 +1,6 @@
 """Every score of a set of detections, overall and by domain."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wheatedge.data.dataset import Sample
+from wheatedge.data.dataset import Sample, grouped
 from wheatedge.detections import Detections
 from wheatedge.metrics.average_precision import coco_precision
 from wheatedge.metrics.tally import Tally
@@ -85,9 +84,7 @@ def score_by_domain(
     detections: Sequence[Detections], samples: Sequence[Sample], threshold: float
 ) -> dict[str, Scores]:
     """`score` for each domain, in order of name."""
-    members = defaultdict(list)
-    for index, sample in enumerate(samples):
-        members[sample.domain].append(index)
+    members = grouped(range(len(samples)), lambda index: samples[index].domain)
     return {
         domain: score([detections[i] for i in chosen], [samples[i] for i in chosen], threshold)
         for domain, chosen in sorted(members.items())

@@ -89,7 +89,7 @@ class Decoder(nn.Module):
         outputs = []
         for layer in self.layers:
             logits, boxes = logits.detach(), boxes.detach()
-            # Sides in pixels, not shares of the image, so that crops teach what whole images need.
+            # Sides stay in pixels, so that what is learnt on crops also holds for whole images.
             place = [_normalised(boxes, pyramid)[..., :2], (boxes[..., 2:] / _TYPICAL_SIDE).log()]
             positions = self.position(torch.cat(place, -1))
             queries, predictions = layer(

@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from wheatedge.data.formats.collector import Collector
 from wheatedge.data.formats.shapes import around, around_coco_mask, turned
 from wheatedge.data.formats.text import FAULTS, quote, read_json
-from wheatedge.data.listing import Entry, boxes_array
+from wheatedge.data.listing import NO_BOXES, Entry, boxes_array
 from wheatedge.errors import WheatedgeError
 
 # An annotation is kept as a plain tuple with these fields: a file may hold millions, and as
-# dictionaries with their polygons they take several times the memory and keep the collector busy.
+# dictionaries with their polygons they take several times the memory and slow garbage collection.
 _ID, _IMAGE, _CATEGORY, _CROWD, _BOX = range(5)
 _PLACEHOLDERS = ("_background_", "__background__", "__ignore__")
 
@@ -120,7 +120,7 @@ def _categories(file: Path, document: dict[str, Any]) -> dict[str, str]:
 
 def _images(file: Path, images: list[Any], found: Collector) -> dict[str, Entry]:
     entry_of_id: dict[str, Entry] = {}
-    boxes, labels, where = boxes_array(), np.zeros(0, np.int64), str(file)
+    where = str(file)
     for number, image in enumerate(images, 1):
         try:
             name, key = str(image["file_name"]).strip(), _id(image["id"])
@@ -131,7 +131,7 @@ def _images(file: Path, images: list[Any], found: Collector) -> dict[str, Entry]
         if key in entry_of_id:
             other = entry_of_id[key].name
             raise WheatedgeError(f"{file}: the images {other} and {name} share the id {key}.")
-        entry = found.add(name, file, boxes, labels, where=where, stated_size=size, from_sizes=True)
+        entry = found.add(name, file, *NO_BOXES, where=where, stated_size=size, from_sizes=True)
         entry.domain, entry_of_id[key] = str(image.get("domain") or ""), entry
     return entry_of_id
 

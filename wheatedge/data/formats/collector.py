@@ -26,10 +26,10 @@ class Collector:
         self.entries: list[Entry] = []
         self._label_of_name: dict[str, int] = defaultdict(count().__next__)
         self._declared: dict[str, None] = {}
-        self._doubt = cache(self._note_doubt)
+        self._note_once = cache(self._note_non_split)
 
     def declare(self, names: Iterable[str]) -> NDArray[np.int64]:
-        """The labels of classes that keep this order. Others follow them, in alphabetical order."""
+        """Fix these classes' order, and give their labels. Undeclared ones follow, sorted."""
         names = list(names)
         self._declared.update(dict.fromkeys(names))
         return self.labels(names)
@@ -56,7 +56,7 @@ class Collector:
         find = self.folder.find_image
         if own_file:
             named = self.folder.split_of_folder(file.parent)
-            # The name inside goes stale when files are renamed in pairs, so the file's own leads.
+            # The name inside goes stale when files are renamed in pairs, so that is tried second.
             stale = image_key(name.replace("\\", "/").rpartition("/")[2]) != image_key(file.stem)
             path = (find(file.stem, file, named) if stale else None) or find(name, file, named)
             split = self.split_of_image(path or image_key(file.stem), file.parent)
@@ -81,7 +81,7 @@ class Collector:
         """By a list such as `val.txt`, or else by its labels' folder, or else train."""
         split = self._listed_splits.get(image) or self.folder.split_of_folder(folder)
         if split is None:
-            self._doubt(file or folder)
+            self._note_once(file or folder)
         return split or "train"
 
     def split_of_subset(self, subset: str, subsets: Iterable[str], file: Path) -> str:
@@ -106,8 +106,9 @@ class Collector:
     def _listed_splits(self) -> dict[Path | str, str]:
         return read_split_lists(self.folder, self.problems)
 
-    def _note_doubt(self, path: Path) -> None:
+    def _note_non_split(self, path: Path) -> None:
+        """Report any name in this path, such as `test_plot_1`, that only looks like a split."""
         if len(path.parts) > len(self.folder.root.parts):
             if (split_word(path.name) or ("train",))[0] != "train":
                 self.problems.add("not_a_split", str(path))
-            self._doubt(path.parent)
+            self._note_once(path.parent)

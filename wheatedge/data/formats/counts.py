@@ -7,7 +7,7 @@ from wheatedge.data.formats.collector import Collector
 from wheatedge.data.formats.columns import Columns, heading
 from wheatedge.data.formats.rows import read_tables
 from wheatedge.data.formats.text import bad_line, quote
-from wheatedge.data.listing import Listing, boxes_array
+from wheatedge.data.listing import NO_BOXES, Listing
 from wheatedge.errors import WheatedgeError
 
 # Not 1.000 or 1,000, which may be one or a thousand.
@@ -36,8 +36,7 @@ def read_counts(path: Path) -> Listing:
             if not (number := _WHOLE.fullmatch(row["count"])):
                 fault = f"the count {quote(row['count'])} is not a whole number in plain digits"
                 raise bad_line(table.where, line, fault)
-            nothing = boxes_array(), found.labels([])
-            entry = found.add(name, path.absolute(), *nothing, where=where, split="all")
+            entry = found.add(name, path.absolute(), *NO_BOXES, where=where, split="all")
             entry.count, entry.domain = int(number[1]), row.get("domain", "")
             if count_of.setdefault(entry.path or entry, entry.count) != entry.count:
                 raise bad_line(table.where, line, f"{name} already has another count")

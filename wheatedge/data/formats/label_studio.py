@@ -44,7 +44,8 @@ def _add(
     data: _Fields, labellings: list[list[_Fields]], file: Path, where: str, found: Collector
 ) -> None:
     name = _image_name(data)
-    # A task that is not done may have heads. Its photo, if here, is counted with the unlisted.
+    # An unfinished task may have heads, so it is left out. If its photo exists, the collector
+    # reports that with the other unlabelled ones.
     if not labellings and not found.folder.find_image(name, file, None):
         found.problems.add("unlabelled_images", f"{name}, in {where}")
     for regions in labellings:

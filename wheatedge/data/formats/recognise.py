@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from wheatedge.data.data_folder import DataFolder
+from wheatedge.data.dataset import grouped
 from wheatedge.data.folders import fold
 from wheatedge.data.formats import coco, cvat, label_studio, labelme, roboflow, voc, yolo
 from wheatedge.data.formats.collector import Collector
@@ -26,13 +26,13 @@ class _Format(NamedTuple):
     signs: tuple[str, ...] = ()
     """Patterns that are all found near the start of such a file."""
     read: Callable[[Path, Collector], None] | None = None
-    file_an_image: bool = False
+    file_per_image: bool = False
 
 
 _JSON, _XML = (".json",), (".xml",)
 _TABLE = _Format("Table", (".csv", ".tsv", ".xlsx", ".txt"))
 _DOUBTFUL_TABLE = _TABLE._replace(name="Doubtful table")
-"""With scores, and so most likely a model's output; or broken. Any other labels outrank it."""
+"""A table that is broken, or has scores as a model's output does. It is read as a last resort."""
 _YOLO = _Format(
     "YOLO",
     (".yaml", ".yml", ".data"),
@@ -41,7 +41,8 @@ _YOLO = _Format(
         r"""(?i)\b(train|val\w*|test)["']?\s*[:=]|\.txt""",
     ),
 )
-# Label Studio's notes.json has categories too, but not so many that they hide the other lists.
+# A long list of categories may push the other lists out of the part that is searched. A short one
+# is no sign of COCO, since Label Studio's notes.json has one too.
 _COCO_LISTS = r'"(images|annotations)"\s*:\s*\[|"categories"\s*:\s*\[[^\0]{60000}'
 _COCO = _Format("COCO", _JSON, (_COCO_LISTS,), coco.read_coco)
 _VOC = _Format("Pascal VOC", _XML, (r"(?i)<(\w+:)?annotation[\s>]",), voc.read_voc, True)
@@ -120,7 +121,7 @@ def _read_folder(path: Path, found: Collector) -> str:
     nearest = min(kinds, key=lambda f: (kinds[f] is _DOUBTFUL_TABLE, len(f.parts), rank[kinds[f]]))
     kind = kinds[nearest]
     chosen, peers = [file for file in kinds if kinds[file] is kind], []
-    if not kind.file_an_image:
+    if not kind.file_per_image:
         chosen = [file for file in chosen if len(file.parts) == len(nearest.parts)]
         suffixes = set(map(_suffix, chosen))
         peers = [f for f in files if _suffix(f) in suffixes and len(f.parts) == len(nearest.parts)]
@@ -171,10 +172,8 @@ def _format_of(path: Path) -> _Format | None:
 
 
 def _formats_of(files: list[Path], folder: DataFolder) -> dict[Path, _Format]:
-    """Of many files in one folder that are named after images, the first few speak for the rest."""
-    groups = defaultdict(list)
-    for file in files:
-        groups[os.path.dirname(file), _suffix(file)].append(file)  # noqa: PTH120  For speed.
+    """Each label file's format. Of many that are named after images, only a few are opened."""
+    groups = grouped(files, lambda f: (os.path.dirname(f), _suffix(f)))  # noqa: PTH120  For speed.
     kinds = {}
     for (_, suffix), group in groups.items():
         many = len(group) > _FEW_FILES
@@ -207,6 +206,6 @@ def _one_set(recognised: list[Path], others: list[Path], folder: DataFolder) -> 
 
 
 def _family(file: Path) -> object:
-    return (mentioned[1] if (mentioned := split_word(file.stem)) else fold(file.stem)), _suffix(
-        file
-    )
+    """The same for `wheat_train.csv` and `wheat_val.csv`."""
+    mentioned = split_word(file.stem)
+    return mentioned[1] if mentioned else fold(file.stem), _suffix(file)

@@ -43,7 +43,7 @@ class Sheet(NamedTuple):
 
 
 def columns_of(path: Path, start: str) -> Columns | None:
-    """Of a file that starts with this text, if it is a label table."""
+    """The columns of a file that starts with this text, if it is a label table."""
     if path.suffix.lower() != ".xlsx":
         header = _find_header(path, start.splitlines(), find_columns)
         return header[2] if header else None
@@ -74,11 +74,9 @@ def _find_header(
             cells = next(csv.reader([start], delimiter=delimiter, skipinitialspace=True))
             if columns := find(cells):
                 return number, delimiter, columns
-    if path.name.lower() == "_annotations.csv" and _BARE_ROW.fullmatch(
-        "".join(filter(None, lines[:1]))
-    ):
-        columns = find(_BARE_HEADINGS)
-        return (0, ",", columns) if columns else None
+    is_bare = path.name.lower() == "_annotations.csv" and lines and _BARE_ROW.fullmatch(lines[0])
+    if is_bare and (columns := find(_BARE_HEADINGS)):
+        return 0, ",", columns
     return None
 
 
@@ -148,7 +146,7 @@ def _workbook(path: Path, most_rows: int) -> list[tuple[str, Rows]]:
                 rows = enumerate(islice(sheet.iter_rows(), most_rows), 1)
                 filled = [(number, list(map(_cell_text, row))) for number, row in rows if row]
                 sheets.append((sheet.title, iter(filled)))
-            return list(sheets)
+            return sheets
     except Exception as error:  # Zip, XML and the library each have their own.
         raise WheatedgeError(f"{path} cannot be read as an Excel workbook: {error}.") from error
 

@@ -20,7 +20,7 @@ class Shape(NamedTuple):
 
 
 def around(points: Any) -> Box:
-    """Of (x, y) pairs, nested or in a row."""
+    """The box around (x, y) pairs, nested or in a flat list."""
     xy = np.asarray(points, float).reshape(-1, 2)
     (left, top), (right, bottom) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
     return left, top, right, bottom
@@ -31,7 +31,7 @@ def centred(x: float, y: float, width: float, height: float) -> Box:
 
 
 def turned(corners: Iterable[Any], degrees: Any = 0, ellipse: bool = False) -> Box:
-    """Of a rectangle, or the ellipse inside it, that is turned about its centre."""
+    """The box around a rectangle, or the ellipse inside it, that is rotated about its centre."""
     left, top, right, bottom = map(float, corners)
     if not degrees or not (angle := math.radians(float(degrees))):
         return left, top, right, bottom
@@ -42,7 +42,7 @@ def turned(corners: Iterable[Any], degrees: Any = 0, ellipse: bool = False) -> B
 
 
 def around_runs(runs: Iterable[tuple[int, int]], width: int) -> Box | None:
-    """Of a mask's runs of pixels, each from a start to before a stop, numbered row after row."""
+    """The box around a mask's runs of pixels, each [start, stop) in row-major order."""
     corners = []
     for start, stop in runs:
         if stop > start:
@@ -53,15 +53,18 @@ def around_runs(runs: Iterable[tuple[int, int]], width: int) -> Box | None:
 
 
 def around_coco_mask(mask: dict[str, Any]) -> Box | None:
-    """Its counts are of pixels outside and inside in turn, column after column."""
-    counts = _unpacked(mask["counts"]) if isinstance(mask["counts"], str) else mask["counts"]
+    """COCO's run lengths alternate between background and object, in column-major order."""
+    counts = _decompressed(mask["counts"]) if isinstance(mask["counts"], str) else mask["counts"]
     edges = np.cumsum(counts, dtype=np.int64).tolist()
     box = around_runs(zip(edges[::2], edges[1::2], strict=False), int(mask["size"][0]))
     return box and (box[1], box[0], box[3], box[2])
 
 
-def _unpacked(text: str) -> list[int]:
-    """Five bits to a character and a sixth to go on; later counts are steps from two before."""
+def _decompressed(text: str) -> list[int]:
+    """COCO's compressed run lengths. A character holds five bits, and a flag that more follow.
+
+    From the fourth on, a length is stored as its difference from the last but one.
+    """
     counts, value, shift = list[int](), 0, 0
     for character in text:
         code = ord(character) - 48

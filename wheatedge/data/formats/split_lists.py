@@ -6,7 +6,7 @@ from wheatedge.data.data_folder import DataFolder, image_key
 from wheatedge.data.folders import fold
 from wheatedge.data.formats.text import read_lines
 from wheatedge.data.problems import Problems
-from wheatedge.data.split_names import HELD_OUT_LAST, split_named
+from wheatedge.data.split_names import SPLITS, split_named
 
 _OTHER_VOC_TASKS = ("segmentation", "layout", "action")
 
@@ -24,7 +24,7 @@ def read_split_lists(folder: DataFolder, problems: Problems) -> dict[Path | str,
     if set(plain.values()) - {"train"}:
         lists = plain
     split_of: dict[Path | str, str] = {}
-    for file in sorted(lists, key=lambda file: HELD_OUT_LAST.index(lists[file])):
+    for file in sorted(lists, key=lambda file: SPLITS.index(lists[file])):
         lines = read_lines(file)
         found = [folder.find_image(line, file, lists[file]) for line in lines]
         if lines and folder.images and not any(found):

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import compress, repeat
 from operator import itemgetter
@@ -12,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from wheatedge.data.dataset import grouped
 from wheatedge.data.formats.collector import Collector
 from wheatedge.data.formats.label_studio import add_flat_task
 from wheatedge.data.formats.rows import Sheet, read_tables
 from wheatedge.data.formats.text import bad_line, quote, reading
-from wheatedge.data.listing import DEFAULT_CLASS, Entry, boxes_array
+from wheatedge.data.listing import DEFAULT_CLASS, NO_BOXES, Entry, boxes_array
 from wheatedge.data.split_names import split_named
 
 _NO_BOX = frozenset({"", "no_box", "no box", "nobox"})
@@ -51,7 +51,7 @@ def read_table_files(files: list[Path], found: Collector, covers_folder: bool) -
                 _read(file, table, split_named(table.sheet, [t.sheet for t in tables]), found)
         if len(found.entries) == before:
             found.problems.add("unread_labels", f"{file} has no rows")
-    # An image that was not found may be an unlisted one, its id spoilt by a spreadsheet.
+    # If a spreadsheet has spoilt an id, its image looks unlisted, and must not be taken as empty.
     box_a_row = set(layouts) - {"boxes of an image", "Label Studio"}
     if box_a_row and covers_folder and all(entry.path for entry in found.entries):
         _add_empty_images(found)
@@ -100,7 +100,7 @@ def _read(file: Path, table: Sheet, split: str | None, found: Collector) -> None
         entry.domain, entry.from_sizes = row.get("domain", ""), layout == "bbox"
         if not in_cells and not "".join(image.texts).strip():
             found.problems.add("assumed_empty", f"{row['image']}, in {where}")
-    # Headings say which side each number is, so numbers that never pass 1 are fractions.
+    # With a column for each coordinate, numbers that never pass 1 are fractions of the image.
     entries = found.entries[first:]
     if in_cells and all(entry.boxes_xyxy.max(initial=0) < 1.1 for entry in entries):
         for entry in entries:
@@ -110,7 +110,7 @@ def _read(file: Path, table: Sheet, split: str | None, found: Collector) -> None
 def _images(table: Sheet) -> Iterator[_Image]:
     layout, _, box, index_of = table.columns
     name, kind, turn = index_of["image"], index_of.get("class"), index_of.get("rotation")
-    # Namesakes of different splits are different photos.
+    # The same name in two splits stands for two photos.
     key = itemgetter(*(index_of[column] for column in ("image", "split") if column in index_of))
     text_of, images = itemgetter(*box), dict[object, _Image]()
     for line, cells in table.rows:
@@ -182,14 +182,11 @@ def _add_empty_images(found: Collector) -> None:
     Where such images outnumber the listed ones the table covers only part of the folder, and
     calling them empty would teach a model to miss heads.
     """
-    splits, unlisted = defaultdict(list), defaultdict(list)
-    for entry in found.entries:
-        splits[entry.path and entry.path.parent].append(entry.split)
-    for path in found.folder.unlisted_images(entry.path for entry in found.entries):
-        unlisted[path.parent].append(path)
-    for parent, paths in unlisted.items():
-        split = splits[parent][0] if len(set(splits[parent])) == 1 else "train"
-        for path in paths if len(paths) <= len(splits[parent]) else ():
+    listed = grouped(found.entries, lambda entry: entry.path and entry.path.parent)
+    unlisted = found.folder.unlisted_images(entry.path for entry in found.entries)
+    for parent, paths in grouped(unlisted, lambda path: path.parent).items():
+        splits = {entry.split for entry in listed[parent]}
+        split = splits.pop() if len(splits) == 1 else "train"
+        for path in paths if len(paths) <= len(listed[parent]) else ():
             found.problems.add("assumed_empty", str(path))
-            nothing = boxes_array(), np.zeros(0, np.int64)
-            found.entries.append(Entry(path.name, str(parent), path, *nothing, split))
+            found.entries.append(Entry(path.name, str(parent), path, *NO_BOXES, split))

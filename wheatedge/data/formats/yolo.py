@@ -12,7 +12,7 @@ from wheatedge.data.formats.shapes import around
 from wheatedge.data.formats.text import read_text, reading
 from wheatedge.data.formats.yolo_config import Config, read_config
 from wheatedge.data.formats.yolo_files import Pair, name_files, names_for, pairs_of
-from wheatedge.data.listing import DEFAULT_CLASS, Entry, boxes_array
+from wheatedge.data.listing import DEFAULT_CLASS, NO_BOXES, Entry, boxes_array
 from wheatedge.errors import WheatedgeError
 
 _MOST_UNNAMED_CLASSES = 10_000
@@ -47,10 +47,10 @@ def read_pairs(pairs: list[Pair], found: Collector, config: Config | None = None
         if not config.class_names and entry.labels.min(initial=0) < 0:
             raise WheatedgeError(f"{entry.where} has a class number that notes.json does not name.")
 
-    others, nothing = [], (boxes_array(), np.zeros(0, np.int64))
+    others = []
     for image, file, split in pairs:
         name = image.name if image else file.stem if file else ""
-        entry = Entry(name, str(file or image), image, *nothing, split, in_fractions=True)
+        entry = Entry(name, str(file or image), image, *NO_BOXES, split, in_fractions=True)
         found.entries.append(entry)
         if file is None:
             if image and image.exists():
@@ -65,7 +65,7 @@ def read_pairs(pairs: list[Pair], found: Collector, config: Config | None = None
             fill(entry, rows, labels)
 
     every_row = [row for _, unusual, _ in others for row in unusual]
-    # CVAT, which adds tracks' numbers, describes its splits by lists.
+    # Only CVAT writes a track's number there, and it gives its splits as lists of images.
     yolo_rows.check_sixth_numbers(every_row, tracks=not config.whole_folders)
     key_points = config.key_points or yolo_rows.hold_key_points(every_row)
     for entry, unusual, labels in others:

@@ -10,7 +10,7 @@ from wheatedge.data.folders import fold, walk
 from wheatedge.data.formats.collector import Collector
 from wheatedge.data.formats.text import quote, read_lines, read_yaml
 from wheatedge.data.images import IMAGE_SUFFIXES
-from wheatedge.data.split_names import HELD_OUT_LAST, split_named
+from wheatedge.data.split_names import SPLITS, split_named
 from wheatedge.errors import WheatedgeError
 
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
@@ -23,7 +23,7 @@ class Config(NamedTuple):
     """Each with its split. A listed image that was not found is where the list says."""
     class_names: list[str]
     whole_folders: bool = True
-    """False if lists pick the images, so that further label files are no sign of a lost image."""
+    """False if lists pick the images, so that a spare label file does not mean a missing image."""
     key_points: bool = False
 
 
@@ -59,7 +59,7 @@ def read_config(files: list[Path], found: Collector) -> Config:
                     images.append((listed, split))
     if not any_found:
         raise WheatedgeError(f"{file} gives no train, val or test folder that can be found.")
-    images.sort(key=lambda item: HELD_OUT_LAST.index(item[1]))
+    images.sort(key=lambda item: SPLITS.index(item[1]))
     names = config.get("names")
     if isinstance(names, str) and names.endswith((".names", ".txt", ".labels", ".list")):
         config["names"] = read_lines(names_file) if (names_file := locate(names, bases)) else []
@@ -87,7 +87,7 @@ class _Locator:
         path = PurePosixPath(str(written).replace("\\", "/"))
         # Roboflow writes `../train/images` for a folder beside the file: that reading comes first.
         inside = [part for part in path.parts if part != ".."]
-        # A tail keeps its split's name: a bare `images` is not the lost `valid/images`.
+        # Leading folders may be dropped, but not the split's: `images` is not `valid/images`.
         last = max((i for i, part in enumerate(inside) if fold(part) in _SPLIT_KEYS), default=None)
         starts = range(1, len(inside) if last is None else last + 1)
         for parts in (inside, path.parts, *(inside[start:] for start in starts)):

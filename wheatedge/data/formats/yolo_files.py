@@ -5,7 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from wheatedge.data.data_folder import DataFolder, grouped, image_key, shared_start
+from wheatedge.data.data_folder import DataFolder, image_key, shared_start
+from wheatedge.data.dataset import grouped
 from wheatedge.data.folders import fold
 from wheatedge.data.formats.collector import Collector
 from wheatedge.data.formats.text import read_json, read_lines, reading

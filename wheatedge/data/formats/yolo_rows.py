@@ -1,4 +1,4 @@
-"""The rows of YOLO's text files. Rows of one length can mean several things, so all are weighed."""
+"""The rows of YOLO's text files. What a long row means is judged from all the set's rows."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,7 +14,7 @@ from wheatedge.errors import WheatedgeError
 
 # A box may overhang the frame a little; beyond this its numbers must be pixels.
 _LARGEST_FRACTION = 2.0
-_ROWS_WEIGHED = 500
+_ROWS_SAMPLED = 500
 
 
 class Row(NamedTuple):
@@ -72,8 +72,8 @@ def check_sixth_numbers(rows: list[Row], tracks: bool) -> None:
     for row in rows:
         if not (0 <= (last := row.numbers[5]) <= 1 or (tracks and last > 0 and last % 1 == 0)):
             raise row.fault("ends in an angle or a track's number: write four corners, or drop it")
-    outside = [row for row in spread(rows, _ROWS_WEIGHED) if not _in_frame(row.numbers)]
-    if len(outside) > min(len(rows), _ROWS_WEIGHED) / 4:
+    outside = [row for row in spread(rows, _ROWS_SAMPLED) if not _in_frame(row.numbers)]
+    if len(outside) > min(len(rows), _ROWS_SAMPLED) / 4:
         raise outside[0].fault("leaves the frame, as if its score came before the box, not after")
 
 
@@ -82,7 +82,7 @@ def hold_key_points(rows: list[Row]) -> bool:
     rows = [row for row in rows if len(row.numbers) > 6]
     if len({len(row.numbers) for row in rows}) != 1:  # Polygons vary; key points never do.
         return False
-    numbers = np.array([row.numbers for row in spread(rows, _ROWS_WEIGHED)])
+    numbers = np.array([row.numbers for row in spread(rows, _ROWS_SAMPLED)])
     flags = numbers[:, 7::3]  # 2 marks a point in plain view, and is no polygon's coordinate.
     if numbers.shape[1] % 3 != 1 and np.isin(flags, (0, 1, 2)).all() and 2 in flags:
         return True

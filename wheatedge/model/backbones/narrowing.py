@@ -10,7 +10,7 @@ _RIDGE = 1e-4
 _VECTOR_CHANNELS = 16  # Convolutions run fastest on whole vectors of channels.
 
 
-class _Step(NamedTuple):
+class _ConvNorm(NamedTuple):
     conv: nn.Conv2d
     norm: nn.BatchNorm2d
 
@@ -20,7 +20,7 @@ def narrow(stages: nn.Sequential, share: float, examples: Tensor | None = None) 
     """Keep `share` of the channels of the stem and of each layer that expands.
 
     With `examples`, the kept channels are those from which the rest are best predicted, and the
-    next layer is refitted to them. Without, only the shapes are meant.
+    next layer is refitted to them. Without, it only sets the shapes, for weights loaded later.
     """
     spans = list(_hidden_spans(stages))
     moments: dict[nn.Module, tuple[Tensor, Tensor]] = {}
@@ -46,27 +46,27 @@ def narrow(stages: nn.Sequential, share: float, examples: Tensor | None = None) 
             _keep_outputs(writer, kept)
 
 
-def _hidden_spans(stages: nn.Module) -> Iterator[tuple[list[_Step], _Step]]:
+def _hidden_spans(stages: nn.Module) -> Iterator[tuple[list[_ConvNorm], _ConvNorm]]:
     """Each widening convolution with any depthwise one after it, and the layer that reads them."""
     convs = [layer for layer in stages.modules() if isinstance(layer, nn.Conv2d)]
     norms = [layer for layer in stages.modules() if isinstance(layer, nn.BatchNorm2d)]
-    writers: list[_Step] = []
-    for step in map(_Step, convs, norms):
-        if step.conv.groups > 1:
-            writers += [step] * bool(writers)
+    writers: list[_ConvNorm] = []
+    for layer in map(_ConvNorm, convs, norms):
+        if layer.conv.groups > 1:
+            writers += [layer] * bool(writers)
         elif writers:
-            yield writers, step
+            yield writers, layer
             writers = []
-        elif step.conv.out_channels >= 2 * step.conv.in_channels:
-            writers = [step]
+        elif layer.conv.out_channels >= 2 * layer.conv.in_channels:
+            writers = [layer]
 
 
-def _refit(reader: _Step, mean: Tensor, covariance: Tensor, count: int) -> Tensor:
+def _refit(reader: _ConvNorm, mean: Tensor, covariance: Tensor, count: int) -> Tensor:
     """Choose `count` inputs, and give `reader` least-squares weights on those alone."""
     weight, norm = reader.conv.weight.double(), reader.norm
     covariance = covariance + _RIDGE * covariance.diagonal().mean() * torch.eye(len(mean))
     gain = norm.weight / (norm.get_buffer("running_var") + norm.eps).sqrt()
-    kept = _most_telling(
+    kept = _best_predictors(
         (weight * gain.view(-1, 1, 1, 1)).movedim(1, -1).flatten(0, 2), covariance, count
     )
     slopes = torch.linalg.solve(covariance[kept][:, kept], covariance[kept]).T
@@ -77,7 +77,7 @@ def _refit(reader: _Step, mean: Tensor, covariance: Tensor, count: int) -> Tenso
     return kept
 
 
-def _most_telling(weight: Tensor, covariance: Tensor, count: int) -> Tensor:
+def _best_predictors(weight: Tensor, covariance: Tensor, count: int) -> Tensor:
     """Greedily, the inputs that explain most of the variance of `weight @ inputs`."""
     left, effects = covariance.clone(), weight @ covariance
     taken = torch.zeros(len(left), dtype=torch.bool)
@@ -90,8 +90,8 @@ def _most_telling(weight: Tensor, covariance: Tensor, count: int) -> Tensor:
     return taken.nonzero()[:, 0]
 
 
-def _keep_outputs(step: _Step, kept: Tensor) -> None:
-    conv, norm = step
+def _keep_outputs(layer: _ConvNorm, kept: Tensor) -> None:
+    conv, norm = layer
     conv.weight = nn.Parameter(conv.weight[kept])
     conv.out_channels = norm.num_features = len(kept)
     if conv.groups > 1:

@@ -51,7 +51,7 @@ class Baseline(nn.Module, ABC):
             self.take_weights(self._fetch_coco().state_dict())
 
     def take_weights(self, weights: dict[str, Tensor]) -> None:
-        """All that fit: the layers that have a row for each class start afresh."""
+        """Load those whose shapes fit. Layers that have a row for each class may start afresh."""
         own = self.network.state_dict()
         fitting = {name: w for name, w in weights.items() if w.shape == own[name].shape}
         self.network.load_state_dict(fitting, strict=False)

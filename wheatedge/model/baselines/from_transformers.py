@@ -1,6 +1,5 @@
 """DETR and RT-DETR, each on a ResNet-50."""
 
-from abc import abstractmethod
 from typing import Any
 
 import torch
@@ -24,11 +23,11 @@ class _Transformers(Baseline):
     def _fetch_coco(self) -> nn.Module:
         return type(self.network).from_pretrained(self.coco)
 
-    @abstractmethod
-    def _run(self, pixels: Tensor, **options: Any) -> Any: ...
+    def _run(self, pixels: Tensor, **options: Any) -> Any:
+        return self.network(pixels, **options)
 
-    @abstractmethod
-    def _scores(self, logits: Tensor) -> Tensor: ...
+    def _scores(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
 
     def loss(self, images: Tensor, boxes_xyxy: list[Tensor], labels: list[Tensor]) -> Tensor:
         targets = [
@@ -89,13 +88,7 @@ class RTDETR(_Transformers):
             if isinstance(layer, nn.BatchNorm2d):
                 layer.reset_parameters()
 
-    def _run(self, pixels: Tensor, **options: Any) -> Any:
-        return self.network(pixels, **options)
-
     def loss(self, images: Tensor, boxes_xyxy: list[Tensor], labels: list[Tensor]) -> Tensor:
         # A batch with no boxes has nothing to denoise, but DDP needs every weight reached.
         unused = 0 * self.network.model.denoising_class_embed.weight.sum()
         return super().loss(images, boxes_xyxy, labels) + unused
-
-    def _scores(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid()
