@@ -61,3 +61,11 @@ def test_means_are_those_of_pandas(area, name):
     means = pandas.DataFrame(mean_rows(rows, ["genotype", "nitrogen"]))
     expected = groups.agg(["count", "mean", "sem"])
     np.testing.assert_allclose(means[["n", name, f"{name}_se"]], expected, atol=0.006)
+
+
+def test_a_nitrogen_column_called_n_is_not_lost_to_the_number_of_plots():
+    means = mean_rows([row((5, 1), n="120"), row((7, 1), n="120"), row((2, 1), n="0")], ["n"])
+    assert [(mean["n_book"], mean["n"], mean["heads_per_m2"]) for mean in means] == [
+        ("120", 2, 6),
+        ("0", 1, 2),
+    ]

@@ -3,10 +3,12 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
-from wheatedge.data.formats.columns import Columns, heading
+from wheatedge.data.folders import fold
+from wheatedge.data.formats.columns import Columns
 from wheatedge.data.formats.rows import read_tables
 from wheatedge.data.formats.text import quote
 from wheatedge.errors import WheatedgeError
@@ -92,11 +94,15 @@ def _find_columns(cells: list[str]) -> Columns | None:
 
 
 def _index(headings: Sequence[str], names: Sequence[str]) -> int | None:
-    # A heading in another script has no letters left, and is compared as it is.
-    plain = [heading(name) or name for name in headings]
-    return next(
-        (plain.index(key) for name in names if (key := heading(name) or name) in plain), None
-    )
+    """A heading that is spelt the same wins over one that only looks alike: `N` over `N %`."""
+    for name, plain in product(names, (fold, _alphanumeric)):
+        if plain(name) in (spellings := [plain(heading) for heading in headings]):
+            return spellings.index(plain(name))
+    return None
+
+
+def _alphanumeric(heading: str) -> str:
+    return "".join(filter(str.isalnum, fold(heading)))
 
 
 def _free_names(headings: Sequence[str]) -> list[str]:

@@ -63,11 +63,13 @@ def measure(rows: Sequence[Row]) -> tuple[str, list[float | None]]:
 def mean_rows(rows: Sequence[Row], by: Sequence[str]) -> list[Row]:
     """Each plot weighs the same. Cells that differ only in case or spaces are one group."""
     name, values = measure(rows)
+    # A book's n, for nitrogen, must not be lost to our number of plots.
+    headings = {c: f"{c}_book" if c in ("n", name, f"{name}_se") else c for c in by}
     first: dict[tuple[str, ...], Row] = {}
     groups: dict[tuple[str, ...], list[float]] = defaultdict(list)
     for row, value in zip(rows, values, strict=True):
         key = tuple(" ".join(fold(row[column] or "").split()) for column in by)
-        first.setdefault(key, {column: row[column] for column in by})
+        first.setdefault(key, {headings[column]: row[column] for column in by})
         groups[key] += [] if value is None else [value]
     return [
         {
