@@ -46,12 +46,8 @@ def test_a_column_is_not_taken_for_one_that_looks_like_it(tmp_path):
     headings = ["N %", "N", "施肥 1", "品种 1", "Seed rate"]
     book = read(tmp_path, f"plot,{','.join(headings)}\n1,a,b,c,d,e\n")
     assert [*map(book.column, headings)] == headings
-    assert [*map(book.column, ["n", "品种1", "seed_rate", "1"])] == [
-        "N",
-        "品种 1",
-        "Seed rate",
-        None,
-    ]
+    loosely = [*map(book.column, ["n", "品种1", "seed_rate", "1"])]
+    assert loosely == ["N", "品种 1", "Seed rate", None]
 
 
 def test_no_column_is_lost_to_one_of_ours_or_to_its_twin(tmp_path):

@@ -4,11 +4,11 @@ import numpy as np
 import pandas
 import pytest
 
-from wheatedge.trial.table import Sample, mean_rows, plot_row
+from wheatedge.trial.table import Subsample, mean_rows, plot_row
 
 
 def row(*samples, plot="1", is_mosaic=False, **facts):
-    return plot_row(plot, facts, [Sample(*sample) for sample in samples], [], is_mosaic)
+    return plot_row(plot, facts, [Subsample(*sample) for sample in samples], [], is_mosaic)
 
 
 def test_a_photo_with_no_count_adds_neither_heads_nor_area():

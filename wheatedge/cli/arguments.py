@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,3 +37,9 @@ MmPerPixel = Annotated[
     float | None,
     typer.Option(help="A pixel's size at the heads' height: gives density, hints at scale."),
 ]
+
+
+def given(context: typer.Context, *left_out: str) -> dict[str, Any]:
+    """A command's arguments, for the Python function that takes them under the same names."""
+    arguments = context.params.items()
+    return {name: value for name, value in arguments if value is not None and name not in left_out}

@@ -1,10 +1,8 @@
 """`wheatedge bench count`, `mosaic`, `scale` and `trust`."""
 
-import json
 import re
 import sys
 from contextlib import redirect_stdout
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +10,7 @@ import typer
 
 from wheatedge.bundled import locate
 from wheatedge.cli.arguments import AsJson, Data, Model
+from wheatedge.cli.progress import print_json
 from wheatedge.errors import WheatedgeError
 
 
@@ -41,9 +40,7 @@ def count(
     machine = describe_machine()
     if as_json:
         facts = {"photos": photos, "grid": grid, "machine": machine, "peak_memory_mb": peaks}
-        typer.echo(
-            json.dumps({"results": [asdict(result) for result in results], **facts}, indent=2)
-        )
+        print_json({"results": results, **facts})
         return
     on_gpu = results[0].device != "cpu"
     typer.echo(f"{photos} photos of {grid} {split} images on {name_machine(machine, on_gpu)}")
@@ -86,7 +83,7 @@ def mosaic(
     samples = load_dataset(data).split(split).samples
     results = measure(locate(model), samples, plots, _shape(grid), gigapixels, mm_per_pixel)
     if as_json:
-        typer.echo(json.dumps({"results": [asdict(result) for result in results]}, indent=2))
+        print_json({"results": results})
         return
     for result in results:
         errors = " ".join("none" if error is None else f"{error:+.1%}" for error in result.errors)
@@ -112,7 +109,7 @@ def scale(
     with Detector(model) as detector:
         drifts = measure_drift(detector, load_dataset(data).split(split).samples)
     if as_json:
-        typer.echo(json.dumps({"results": [asdict(drift) for drift in drifts]}, indent=2))
+        print_json({"results": drifts})
         return
     typer.echo("Change from the sum of the images' own counts, for each twelve images:")
     for drift in drifts:
@@ -153,7 +150,7 @@ def trust(
     groups |= spoilt | {"all damaged": [outcome for group in spoilt.values() for outcome in group]}
     tallies = {name: tally(group) for name, group in groups.items()}
     if as_json:
-        typer.echo(json.dumps({"results": tallies}, indent=2))
+        print_json({"results": tallies})
         return
     typer.echo(
         "Photos that are withheld or marked. A wrong count is off by over 25% and over five heads; "

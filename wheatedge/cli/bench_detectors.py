@@ -1,6 +1,5 @@
 """`wheatedge bench train`, `bench networks` and `bench trade-off`."""
 
-import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -10,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from wheatedge.cli.arguments import AsJson, Data
+from wheatedge.cli.progress import print_json
 from wheatedge.tables import explained
 
 Seconds = Annotated[float, Option(min=0, help="How long to time for.")]
@@ -32,13 +32,12 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train wh-detr-n and each installed peer against the clock, and score them alike."""
-
     from wheatedge.bench.detectors.training_race import as_text, race
     from wheatedge.data.load import load_dataset
 
     result = race(load_dataset(data), out, minutes, size, entrant or (), peer_start or ())
     if as_json:
-        typer.echo(json.dumps(result, indent=2))
+        print_json(result)
     else:
         typer.echo(f"{as_text(result)}\nThe plot is {out / 'race.png'}.")
 
@@ -61,7 +60,7 @@ def networks(
     with redirect_stdout(sys.stderr):  # The peers chatter.
         races = [race(name, seconds, device) for name in preset or PAIRS]
     if as_json:
-        typer.echo(json.dumps({"hardware": hardware, "races": races}, indent=2))
+        print_json({"hardware": hardware, "races": races})
         return
     method = "ONNX Runtime, FP32" if device == "cpu" else "PyTorch from CUDA graphs, FP16"
     typer.echo(f"{method}, on {hardware}")
@@ -93,7 +92,7 @@ def trade_off(
     with redirect_stdout(sys.stderr):
         points = bench.trade_off(model, load_dataset(data), peer, seconds)
     if as_json:
-        typer.echo(json.dumps({"hardware": hardware, "points": points}, indent=2))
+        print_json({"hardware": hardware, "points": points})
     else:
         typer.echo(f"ONNX Runtime, FP32, on {hardware}")
         lines = ("{p50_ms:7.1f} ms  val AP50 {ap50:.3f}  {name}".format(**each) for each in points)

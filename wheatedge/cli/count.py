@@ -6,7 +6,15 @@ from typing import Annotated
 import typer
 
 from wheatedge import bundled
-from wheatedge.cli.arguments import MODEL_HELP, Device, MmPerPixel, Overwrite, Scale, Threshold
+from wheatedge.cli.arguments import (
+    MODEL_HELP,
+    Device,
+    MmPerPixel,
+    Overwrite,
+    Scale,
+    Threshold,
+    given,
+)
 from wheatedge.cli.progress import progress_bar
 from wheatedge.errors import WheatedgeError
 
@@ -14,6 +22,7 @@ _FAILURES_SHOWN = 10
 
 
 def count(
+    context: typer.Context,
     photos: Annotated[list[Path], typer.Argument(help="Photos, videos, and folders of them.")],
     out: Annotated[Path, typer.Option(help="The folder for the results.")],
     model: Annotated[Path, typer.Option(help=MODEL_HELP)] = Path(bundled.NAME),
@@ -49,24 +58,7 @@ def count(
     from wheatedge.video.file import is_video
 
     with progress_bar("Counting") as progress:
-        result = run(
-            photos,
-            out,
-            model,
-            plots=plots,
-            by=by or (),
-            inset=inset,
-            threshold=threshold,
-            mm_per_pixel=mm_per_pixel,
-            photo_area=photo_area,
-            scale=scale,
-            device=device,
-            annotate=annotate,
-            labels=labels,
-            overwrite=overwrite,
-            progress=progress,
-            say=print,
-        )
+        result = run(**given(context), progress=progress, say=print)
     if result.resumed:
         typer.echo(f"Resumed: {result.resumed:,} photos were already counted.")
     heads, counted = sum(result.counts.values()), len(result.counts)

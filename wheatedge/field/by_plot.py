@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from wheatedge.field.layout import Layout
 from wheatedge.field.outputs import Outputs
 from wheatedge.field.photos import Photo
-from wheatedge.field.pieces import joined, sample_of, with_ground
+from wheatedge.field.pieces import joined, subsample_of, without_empty
 from wheatedge.field.result import Counted, Counts, Result
 from wheatedge.field.tables import write_table
 from wheatedge.files import replacing
-from wheatedge.trial.table import Sample, mean_rows
+from wheatedge.trial.table import Subsample, mean_rows
 
 Read = Callable[[Photo], Result]
 
@@ -59,12 +59,12 @@ def write_by_plot(
     return counts
 
 
-def _samples(layout: Layout, read: Read) -> Iterator[tuple[str, Sample]]:
+def _samples(layout: Layout, read: Read) -> Iterator[tuple[str, Subsample]]:
     """With outlines, a plot's samples are pieces. With a field book, they are whole files."""
     if layout.has_outlines:
-        results = with_ground(map(read, layout.all_parts))
+        results = without_empty(map(read, layout.all_parts))
     else:
         results = (whole_result(layout, read, photo) for photo in layout.photos)
     for result in results:
         if (plot := layout.plot_of.get(result.photo.name)) is not None:
-            yield plot, sample_of(result)
+            yield plot, subsample_of(result)

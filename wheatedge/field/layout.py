@@ -22,7 +22,7 @@ _MOST_PIECES = 4
 
 
 class Layout:
-    """A photo is its own one part. A mosaic's are its pieces, each journalled as a photo is."""
+    """A part is what is counted and journalled as one: a whole photo, or a piece of a mosaic."""
 
     def __init__(
         self,

@@ -57,7 +57,7 @@ class Outputs:
                 if not os.path.lexists(path) or self._stem_of(path) == photo.stem:
                     break
                 if self._stem_of(path) is None and path.is_file() and checksum(path) == digest:
-                    # The same picture, from a release that kept no record.
+                    # Release 0.1.0 wrote this very picture, but kept no record of its files.
                     self._latest[photo.stem] = self._name(path)
                     return
             self._add(path, digest, photo.stem)
@@ -67,7 +67,7 @@ class Outputs:
 
     @contextmanager
     def claiming(self, name: str) -> Iterator[Path]:
-        """Yield the path of a result that programs find by name, so another's file must move."""
+        """Yield the path for a result with a fixed name. A user's file there is renamed first."""
         path = self._out / name
         if os.path.lexists(path) and self._stem_of(path) is None:
             kept = path.rename(unused_old_name(path))
@@ -81,7 +81,7 @@ class Outputs:
             (self._out / name).unlink()
 
     def remove_pictures_except(self, photos: Sequence[Photo]) -> None:
-        """An earlier run's boxes would pass for this one's."""
+        """Remove our other pictures, since an earlier run's boxes would pass for this one's."""
         current = {self._latest.get(photo.stem) for photo in photos}
         others = 0
         for path in [*self._out.glob(f"{PICTURES}/*.jpg"), *self._out.glob(f"{PICTURES}/*.mp4")]:

@@ -28,14 +28,14 @@ class Photo(NamedTuple):
     """The part of the file that is meant, if it is a mosaic."""
 
 
-class Listing(NamedTuple):
+class Found(NamedTuple):
     photos: list[Photo]
     """In order of name."""
     notes: list[str]
     """Sentences on the files and folders that were left out."""
 
 
-def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
+def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Found:
     """`paths` are photos, videos, and folders to search for them."""
     if any(re.match(r"(rtsp|rtmp|http)s?:/", os.fspath(path), re.IGNORECASE) for path in paths):
         # Not quoted, as it may hold a password.
@@ -56,7 +56,7 @@ def find_photos(paths: Sequence[str | os.PathLike[str]]) -> Listing:
     for file in (file for file in found.files if file not in clips):
         name = printable(file.relative_to(base).as_posix())
         photos.append(Photo(file, name, unused_stem(name, taken)))
-    return Listing(photos, [printable(note) for note in found.notes()])
+    return Found(photos, [printable(note) for note in found.notes()])
 
 
 def version_of(photo: Photo) -> str:

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 
 from wheatedge.detections import Detections
-from wheatedge.field.capture import Capture
 from wheatedge.field.outputs import Outputs
 from wheatedge.field.photos import Photo, version_of
 from wheatedge.field.pictures import LONGEST_JPEG_SIDE, annotated_jpeg
@@ -16,15 +15,15 @@ from wheatedge.inference.detector import Detector
 from wheatedge.inference.source import centred_on_valid
 from wheatedge.inference.trust import HEAD_MM
 from wheatedge.model_info import ModelInfo
-from wheatedge.trial.table import Sample, faults_of
+from wheatedge.trial.table import Subsample, tally_checks
 
 SMALLEST_HEAD, _SMALL_HEAD = 18, 30
-"""In pixels. Under the second, counts are several percent low; under the first, far more."""
+"""In pixels. Heads under 30 are undercounted by several percent, and under 18 by far more."""
 _NO_DATA = "the mosaic holds no data here"
 
 
 def coarsest_mm(info: ModelInfo, head_pixels: float) -> float:
-    """The pixel that shows heads so large. A model that learnt on smaller ones may have those."""
+    """The pixel size at which heads span `head_pixels`, or less if the model knows small ones."""
     return HEAD_MM / min(head_pixels, 0.75 * info.object_size / info.source_scale)
 
 
@@ -44,8 +43,6 @@ def count_piece(
         width=piece.mosaic.width,
         height=piece.mosaic.height,
         scale=1,
-        heads_per_m2=None,
-        capture=Capture(),
         area_m2=area,
         withheld=_NO_DATA,
     )
@@ -67,17 +64,17 @@ def count_piece(
     )
 
 
-def with_ground(results: Iterable[Result]) -> Iterator[Result]:
+def without_empty(results: Iterable[Result]) -> Iterator[Result]:
     """All but the pieces that hold no data."""
     return (each for each in results if isinstance(each, Failed) or each.withheld != _NO_DATA)
 
 
-def sample_of(result: Result) -> Sample:
+def subsample_of(result: Result) -> Subsample:
     if isinstance(result, Failed):
-        return Sample(None, None, ["no count: failed"])
+        return Subsample(None, None, ["no count: failed"])
     if result.withheld:
-        return Sample(None, result.area_m2, [f"no count: {result.withheld}"])
-    return Sample(len(result.detections), result.area_m2, result.checks)
+        return Subsample(None, result.area_m2, [f"no count: {result.withheld}"])
+    return Subsample(len(result.detections), result.area_m2, result.checks)
 
 
 def joined(photo: Photo, pieces: Sequence[Result]) -> Result:
@@ -88,7 +85,7 @@ def joined(photo: Photo, pieces: Sequence[Result]) -> Result:
             return Failed(photo, piece.reason)
         finished.append(replace(piece, photo=photo))
     if not (counted := [piece for piece in finished if not piece.withheld]):
-        return next(with_ground(finished), finished[0])
+        return next(without_empty(finished), finished[0])
     found = [piece.detections for piece in counted]
     area = sum(piece.area_m2 or 0 for piece in counted)
     return replace(
@@ -101,5 +98,5 @@ def joined(photo: Photo, pieces: Sequence[Result]) -> Result:
         scale=statistics.median(piece.scale for piece in counted),
         heads_per_m2=round(sum(map(len, found)) / area, 2),
         area_m2=area,
-        checks=tuple(faults_of([*map(sample_of, with_ground(pieces))], "pieces")),
+        checks=tuple(tally_checks([*map(subsample_of, without_empty(pieces))], "pieces")),
     )

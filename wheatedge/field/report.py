@@ -13,7 +13,7 @@ import numpy as np
 
 from wheatedge.field.layout import Layout
 from wheatedge.field.photos import Photo, printable
-from wheatedge.field.pieces import with_ground
+from wheatedge.field.pieces import without_empty
 from wheatedge.field.result import Counts, Failed, Result
 from wheatedge.files import replacing
 from wheatedge.trial.view import trial_view
@@ -47,7 +47,7 @@ def write_report(
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8") as file:
         file.write(Template(head).substitute(parts))
         for photo in doubts_first:
-            for result in with_ground(map(read, layout.parts[photo.name])):
+            for result in without_empty(map(read, layout.parts[photo.name])):
                 file.write(_card(result, layout.plot_of.get(result.photo.name, "")))
         file.write(tail)
 

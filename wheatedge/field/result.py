@@ -28,8 +28,8 @@ class Counted:
     height: int
     scale: float
     """Network pixels to one pixel of the photo. It says nothing of the ground's size."""
-    heads_per_m2: float | None
-    capture: Capture
+    heads_per_m2: float | None = None
+    capture: Capture = field(default_factory=Capture)
     area_m2: float | None = None
     withheld: str | None = None
     """Why there is no count. There are then no detections."""

@@ -84,13 +84,14 @@ class _Names:
         self._longest = max(map(len, self._exact))
 
     def plots_in(self, photo: str) -> list[str]:
-        announced: list[str] | None = None
+        """Names that follow the word `plot` win. Otherwise, any that the path holds are given."""
+        prefixed: list[str] | None = None
         others, digits_before = [], 0
         for part in PurePosixPath(fold(photo)).with_suffix("").parts:
             for before, words, is_noise, plots in self._phrases(part):
                 is_number = all(map(str.isdigit, words))
                 if before == "plot" and (plots or any(map(str.isdigit, words[0]))):
-                    announced = (announced or []) + plots
+                    prefixed = (prefixed or []) + plots
                 elif not is_number:
                     others += plots
                 elif not is_noise:
@@ -99,10 +100,13 @@ class _Names:
                         others += plots
                     if plots or not _YEAR_OR_DATE.fullmatch(words[0]):
                         digits_before = max(digits_before, len("".join(words)) + (not plots))
-        return list(dict.fromkeys(others if announced is None else announced))
+        return list(dict.fromkeys(others if prefixed is None else prefixed))
 
     def _phrases(self, part: str) -> Iterator[tuple[str, Words, bool, list[str]]]:
-        """Each word, or the longest run of words that is a plot's name, after the word before."""
+        """Split a folder's or file's name into single words and whole names of plots.
+
+        Each comes with the word before it, whether it is in a date or counter, and its plots.
+        """
         noise = {at for found in _NO_PLOTS_NUMBER.finditer(part) for at in range(*found.span())}
         matches = list(_WORD.finditer(part))
         words, start = tuple(match[0] for match in matches), 0

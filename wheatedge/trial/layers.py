@@ -16,7 +16,7 @@ from wheatedge.detections import Detections
 from wheatedge.errors import WheatedgeError
 from wheatedge.tables import Row
 from wheatedge.trial.book import MOST_PLOTS, Book, book_of, plot_column
-from wheatedge.trial.mosaic import GDAL_ERRORS, Mosaic, moved
+from wheatedge.trial.mosaic import GDAL_ERRORS, Mosaic, transform_points
 
 _VECTOR_ERRORS = (DataLayerError, DataSourceError, zipfile.BadZipFile, shapely.errors.ShapelyError)
 _PIECES_AT_ONCE = 100
@@ -119,7 +119,7 @@ def write_heads(
         columns: dict[str, list[Any]] = {"plot": [], "score": [], "label": []}
         for mosaic, plot, found in batch:
             centres = found.boxes_xyxy.astype(float).reshape(-1, 2, 2).mean(axis=1)
-            on_map = shapely.points(moved(centres, mosaic.pixel_to_map))
+            on_map = shapely.points(transform_points(centres, mosaic.pixel_to_map))
             points.extend(reprojected(on_map, mosaic.crs, crs))
             columns["plot"] += [plot or ""] * len(found)
             columns["score"] += found.scores.astype(float).round(4).tolist()

@@ -38,13 +38,13 @@ _reading = threading.Lock()
 """A piece takes several times its own memory while it is being read."""
 
 
-def moved(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+def transform_points(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Points (n, 2) under an affine matrix (3, 3)."""
     return points @ matrix[:2, :2].T + matrix[:2, 2]
 
 
-def _moved_shape(shape: Any, matrix: np.ndarray) -> Any:
-    return shapely.transform(shape, lambda points: moved(points, matrix))
+def _transformed(shape: Any, matrix: np.ndarray) -> Any:
+    return shapely.transform(shape, lambda points: transform_points(points, matrix))
 
 
 def _shift(x: float, y: float) -> np.ndarray:
@@ -66,7 +66,10 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 class Mosaic:
-    """Its ground is a plane of square pixels, in true proportion whatever the map's are."""
+    """There are three coordinate systems: the file's pixels, the map's, and the ground's.
+
+    The ground's is in pixels too, but in square ones, which a map's projection may not give.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -82,7 +85,7 @@ class Mosaic:
             self.pixel_to_map = np.array([*dataset.transform[:6], 0, 0, 1]).reshape(3, 3)
             # A step along each axis, as vectors in space, is in true metres for any projection.
             steps = np.array([[0, 0], [1, 0], [0, 1]]) * 100 + [self.width / 2, self.height / 2]
-            x, y = moved(steps, self.pixel_to_map).T
+            x, y = transform_points(steps, self.pixel_to_map).T
             corners = np.array(warp.transform(self.crs, _EARTH_CENTRED, x, y, [0, 0, 0])).T
             sides = (corners[1:] - corners[0]) * 1000 / 100
             millimetres = np.linalg.cholesky(sides @ sides.T).T
@@ -96,17 +99,17 @@ class Mosaic:
         self._pixel_to_ground = np.eye(3)
         self._pixel_to_ground[:2, :2] = (millimetres / self.mm_per_pixel).round(6)
         self._map_to_ground = self._pixel_to_ground @ np.linalg.inv(self.pixel_to_map)
-        self.extent = _moved_shape(
+        self.extent = _transformed(
             shapely.box(0, 0, self.width, self.height), self._pixel_to_ground
         )
 
     def on_ground(self, shape: Any, inset_m: float = 0) -> Any:
         """A shape in the map's coordinates, less a border."""
-        shape = _moved_shape(shape, self._map_to_ground)
+        shape = _transformed(shape, self._map_to_ground)
         return shape.buffer(-inset_m * 1000 / self.mm_per_pixel, join_style="mitre")
 
     def on_map(self, shape: Any) -> Any:
-        return _moved_shape(shape, np.linalg.inv(self._map_to_ground))
+        return _transformed(shape, np.linalg.inv(self._map_to_ground))
 
     def area_m2(self, pixels: float) -> float:
         return pixels * (self.mm_per_pixel / 1000) ** 2
@@ -121,7 +124,7 @@ class Mosaic:
             x, y = np.diff(rectangle.exterior.coords[:2], axis=0)[0]
             degrees = (math.degrees(math.atan2(y, x)) + 45) % 90 - 45
             turn[:2] = cv2.getRotationMatrix2D((0, 0), degrees, 1)
-        outline, to_pixel = _moved_shape(outline, turn), np.linalg.inv(turn @ self._pixel_to_ground)
+        outline, to_pixel = _transformed(outline, turn), np.linalg.inv(turn @ self._pixel_to_ground)
         bounds, margin = np.round(outline.bounds), math.ceil(_MARGIN_MM / self.mm_per_pixel)
         columns, rows = (
             pairwise(np.linspace(start, end, math.ceil((end - start) / _PIECE_SIDE) + 1).round())
@@ -131,15 +134,15 @@ class Mosaic:
         for (top, bottom), (left, right) in product(rows, columns):
             part = (outline & shapely.box(left, top, right, bottom)).buffer(0)
             if part.area >= 1:
-                seen = (part.envelope.buffer(margin) & _moved_shape(self.extent, turn)).bounds
+                seen = (part.envelope.buffer(margin) & _transformed(self.extent, turn)).bounds
                 x, y, end_x, end_y = map(round, seen)
-                part, size = _moved_shape(part, _shift(-x, -y)), (end_x - x, end_y - y)
+                part, size = _transformed(part, _shift(-x, -y)), (end_x - x, end_y - y)
                 pieces.append(Piece(self, part, size, to_pixel @ _shift(x, y)))
         return pieces
 
     def read(self, size: tuple[int, int], to_pixel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The RGB pixels of a rectangle that lies at any angle, and which of them are valid."""
-        corners = moved(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * size, to_pixel)
+        corners = transform_points(np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * size, to_pixel)
         left, top = np.maximum(corners.min(axis=0) - 2, 0).astype(int)
         right, bottom = np.minimum(corners.max(axis=0) + 3, (self.width, self.height)).astype(int)
         with _opened(self.path) as dataset:
@@ -181,14 +184,14 @@ class Piece:
 
     mosaic: Mosaic
     outline: Any
-    """What this piece answers for, in its own pixels."""
+    """The part whose heads this piece counts, in its own pixels."""
     size: tuple[int, int]
     to_pixel: np.ndarray
     """From its own pixels to the mosaic's."""
 
     @property
     def version(self) -> str:
-        """Changes when the mosaic does, or the ground that this piece answers for."""
+        """Changes when the mosaic does, or the ground that this piece counts."""
         place = self.to_pixel.round(3).tolist(), shapely.to_wkt(self.outline.normalize(), 1)
         return f"{self.mosaic.version} {hashlib.sha256(repr(place).encode()).hexdigest()}"
 
@@ -200,7 +203,7 @@ class Piece:
 
     def in_mosaic(self, boxes_xyxy: np.ndarray) -> np.ndarray:
         """The upright boxes, in the mosaic's pixels, of the ellipses that these boxes hold."""
-        centres = moved((boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]) / 2, self.to_pixel)
+        centres = transform_points((boxes_xyxy[:, :2] + boxes_xyxy[:, 2:]) / 2, self.to_pixel)
         halves = (
             np.sqrt((boxes_xyxy[:, 2:] - boxes_xyxy[:, :2]) ** 2 @ self.to_pixel[:2, :2].T ** 2) / 2
         )

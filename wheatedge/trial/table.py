@@ -12,7 +12,7 @@ from wheatedge.inference.trust import kind_of
 from wheatedge.tables import Row
 
 
-class Sample(NamedTuple):
+class Subsample(NamedTuple):
     """A photo or a video of a plot, or a piece of a mosaic."""
 
     count: int | None  # type: ignore[assignment]
@@ -22,16 +22,20 @@ class Sample(NamedTuple):
 
 
 def plot_row(
-    plot: str, facts: dict[str, str], samples: Sequence[Sample], checks: list[str], is_mosaic: bool
+    plot: str,
+    facts: dict[str, str],
+    samples: Sequence[Subsample],
+    checks: list[str],
+    is_mosaic: bool,
 ) -> Row:
-    """The pieces of a mosaic are the whole plot and no sample of it, so they give no error."""
+    """A mosaic's pieces cover the whole plot, so they have no sampling error to report."""
     counted = [sample for sample in samples if sample.count is not None]
     heads = np.array([sample.count for sample in counted], float)
     areas = np.array([sample.area_m2 for sample in counted], float)
     area = float(areas.sum())
     if not (has_area := area > 0) and np.isfinite(areas).any():
         checks = [*checks, f"no known area ({np.isnan(areas).sum()} of {len(samples)} photos)"]
-    checks = checks + faults_of(samples, "pieces" if is_mosaic else "photos")
+    checks = checks + tally_checks(samples, "pieces" if is_mosaic else "photos")
     return {
         "plot": plot,
         **{name: cell or None for name, cell in facts.items()},
@@ -44,14 +48,14 @@ def plot_row(
     }
 
 
-def faults_of(samples: Sequence[Sample], noun: str) -> list[str]:
+def tally_checks(samples: Sequence[Subsample], noun: str) -> list[str]:
     kinds = Counter(kind_of(check) for sample in samples for check in sample.checks)
     if len(samples) == 1:
         return list(kinds)
     return [f"{kind} ({number} of {len(samples)} {noun})" for kind, number in kinds.items()]
 
 
-def measure(rows: Sequence[Row]) -> tuple[str, list[float | None]]:
+def plot_values(rows: Sequence[Row]) -> tuple[str, list[float | None]]:
     """What plots are compared by, and each one's value: density, if any plot has one."""
     if any(row["heads_per_m2"] is not None for row in rows):
         return "heads_per_m2", [row["heads_per_m2"] for row in rows]
@@ -62,7 +66,7 @@ def measure(rows: Sequence[Row]) -> tuple[str, list[float | None]]:
 
 def mean_rows(rows: Sequence[Row], by: Sequence[str]) -> list[Row]:
     """Each plot weighs the same. Cells that differ only in case or spaces are one group."""
-    name, values = measure(rows)
+    name, values = plot_values(rows)
     # A book's n, for nitrogen, must not be lost to our number of plots.
     headings = {c: f"{c}_book" if c in ("n", name, f"{name}_se") else c for c in by}
     first: dict[tuple[str, ...], Row] = {}
@@ -83,7 +87,7 @@ def mean_rows(rows: Sequence[Row], by: Sequence[str]) -> list[Row]:
 
 
 def _standard_error(totals: np.ndarray, sizes: np.ndarray) -> float | None:
-    """Of the ratio of their sums. With equal sizes, that is the standard error of a mean."""
+    """The standard error of sum(totals) / sum(sizes). With equal sizes, it is that of a mean."""
     if len(totals) < 2:
         return None
     residuals = totals - sizes * totals.sum() / sizes.sum()

@@ -10,7 +10,7 @@ from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.tables import Row
 from wheatedge.trial.assign import plots_of
 from wheatedge.trial.book import Book, read_book
-from wheatedge.trial.table import Sample, plot_row
+from wheatedge.trial.table import Subsample, plot_row
 
 if TYPE_CHECKING:
     from wheatedge.trial.mosaic import Mosaic
@@ -66,7 +66,7 @@ class Trial:
             if len(plots) == 1:
                 self.plot_of[photo] = plots[0]
                 continue
-            self.strays[photo] = f"fits several plots ({_some(plots)})" if plots else "fits no plot"
+            self.strays[photo] = f"fits several plots ({_few(plots)})" if plots else "fits no plot"
             for plot in plots:
                 self._checks[plot] = ["a photo that also fits another plot is left out"]
         if not self.plot_of:
@@ -76,7 +76,7 @@ class Trial:
                 "each plot's in a column called image."
             )
         for plot, names in missing.items():
-            self._checks[plot].append(f"a listed photo is missing or not unique ({_some(names)})")
+            self._checks[plot].append(f"a listed photo is missing or not unique ({_few(names)})")
         return book
 
     def _read_outlines(self, files: list[Path], inset: float) -> Book:
@@ -99,10 +99,10 @@ class Trial:
                 "coordinate system."
             )
         for plot, others in overlapping(self.outlines, 1 - _NEARLY_ALL).items():
-            self._checks[plot].append(f"overlaps another plot ({_some(others)})")
+            self._checks[plot].append(f"overlaps another plot ({_few(others)})")
         return book
 
-    def rows(self, samples: Iterable[tuple[str, Sample]]) -> list[Row]:
+    def rows(self, samples: Iterable[tuple[str, Subsample]]) -> list[Row]:
         """The rows of `plots.csv`, from each sample with its plot."""
         of_plot = defaultdict(list)
         for plot, sample in samples:
@@ -118,7 +118,7 @@ class Trial:
             for plot, facts in self.book.plots.items()
         ]
 
-    def _coverage(self, plot: str, samples: Sequence[Sample]) -> list[str]:
+    def _coverage(self, plot: str, samples: Sequence[Subsample]) -> list[str]:
         if self.mosaic is None:
             return [] if samples else ["no photo"]
         if not (whole := self.mosaic.area_m2(self.outlines[plot].area)):
@@ -130,6 +130,6 @@ class Trial:
         return [f"partly off the mosaic ({share:.0%} is on it)"] if share < _NEARLY_ALL else []
 
 
-def _some(names: Sequence[str]) -> str:
+def _few(names: Sequence[str]) -> str:
     more = len(names) - _SHOWN
     return ", ".join(names[:_SHOWN]) + f" and {more:,} more" * (more > 0)

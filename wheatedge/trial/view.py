@@ -9,7 +9,7 @@ from string import Template
 import numpy as np
 
 from wheatedge.tables import Row
-from wheatedge.trial.table import measure
+from wheatedge.trial.table import plot_values
 from wheatedge.trial.trial import Trial
 
 _RAMP = np.array([(250, 240, 190), (190, 205, 110), (80, 160, 110), (20, 85, 100)])
@@ -28,7 +28,7 @@ Shapes = dict[str, list[np.ndarray]]
 
 def trial_view(trial: Trial, rows: Sequence[Row], means: Sequence[Row]) -> str:
     """HTML for a page whose photos are `figure` elements, with their plots in `data-plot`."""
-    name, values = measure(rows)
+    name, values = plot_values(rows)
     known = [value for value in values if value is not None]
     marked = [row for row in rows if row["check"]]
     figures = {"plots": len(rows), "with a count": sum(row["count"] is not None for row in rows)}
@@ -60,7 +60,7 @@ def _outlines(trial: Trial) -> Shapes:
 
 
 def _grid(trial: Trial) -> Shapes:
-    """Nothing unless the rows and columns give each plot that has them a place of its own."""
+    """A cell for each plot, by the book's rows and columns. Empty if two plots would share one."""
     down = trial.book.column("row", "range")
     across = trial.book.column("column", "col", "pass", "range")
     if down is None or across is None or down == across:
