@@ -58,7 +58,7 @@ tree:
 # The recipe of the model that ships in the package; docs/bundled.md describes it.
 BUNDLED := wheatedge/bundled/model
 FIRST_NETWORK := hidden_share=1 backbone_blocks=2,2,6,4 width=96 feedforward_width=256 \
-	decoder_layers=3 self_attention=true points=4 queries=400
+	decoder_layers=3 self_attention=true points=4 queries=400 shoulder_penalty=2
 FIRST_AUGMENT := p_mosaic=0.5 rescale=0.67,1.5 p_shadow=0.2 p_highlight=0.2 p_noise=0.2 \
 	hue=15 saturation=0.5 value=0.35 contrast=0.3
 FIRST_EPOCHS := 390
@@ -78,6 +78,8 @@ bundled: setup
 		$(addprefix --empty ,$(BUNDLED_EMPTY))
 	$(BIN)/python -m wheatedge.training.bundle runs/bundled-2 "$(DATA)" $(BUNDLED).safetensors
 	$(BIN)/wheatedge export $(BUNDLED).safetensors --out $(BUNDLED).onnx --overwrite
+	$(BIN)/wheatedge export $(BUNDLED).onnx --out $(BUNDLED).int8.onnx --overwrite \
+		--precision int8 --calibrate "$(DATA)"
 
 # For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.
 GPU_PYTHON_VERSION ?= 3.12

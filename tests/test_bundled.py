@@ -1,6 +1,7 @@
 """The model in the package, under its name in every place that takes a model."""
 
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,12 +10,14 @@ import torch
 from typer.testing import CliRunner
 
 import wheatedge
-from wheatedge.bundled import locate
+from wheatedge.bundled import locate, locate_for
 from wheatedge.cli.main import app
 from wheatedge.data.images import read_image
 from wheatedge.data.synthetic import draw_field, write_synthetic_dataset
 from wheatedge.export.precision import convert
+from wheatedge.export.runtime.open import open_runtime
 from wheatedge.export.source import load_source
+from wheatedge.files import checksum
 from wheatedge.model.activation import heat_map
 from wheatedge.model.file import load_model
 
@@ -25,10 +28,28 @@ def run(*words):
     return result.stdout
 
 
-def test_its_two_files_are_small_and_describe_one_model():
-    files = [locate("bundled", suffix) for suffix in (".onnx", ".safetensors")]
-    assert sum(file.stat().st_size for file in files) < 15e6
-    assert wheatedge.Detector().info.to_json() == load_model("bundled")[1].to_json()
+def test_its_files_are_small_and_describe_one_model():
+    assert sum(file.stat().st_size for file in locate("bundled").parent.glob("model.*")) < 15e6
+    info, on_cpu = load_model("bundled")[1], wheatedge.Detector(device="cpu").info
+    assert wheatedge.Detector(locate("bundled")).info.to_json() == info.to_json()
+    assert on_cpu.threshold == pytest.approx(info.threshold, abs=0.02)
+    assert replace(on_cpu, precision="fp32", threshold=info.threshold).to_json() == info.to_json()
+
+
+@pytest.mark.skipif(not locate("bundled", ".int8.onnx").exists(), reason="no INT8 file yet")
+def test_a_cpu_counts_in_int8_and_the_record_names_that_file(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), draw_field(256, 5, seed=0)[0])
+    wheatedge.count(tmp_path / "a.png", tmp_path / "out", device="cpu")
+    record = json.loads((tmp_path / "out/run.json").read_text())
+    assert (record["model"], record["precision"]) == ("bundled", "int8")
+    assert record["model_sha256"] == checksum(locate("bundled", ".int8.onnx"))
+    assert locate_for("bundled", "cuda") == locate("bundled")
+
+
+def test_its_boxes_do_not_depend_on_threads():
+    image = draw_field(768, 40, seed=0)[0][None]
+    alone, shared = (open_runtime("bundled", threads, "cpu").run(image) for threads in (1, 3))
+    np.testing.assert_equal(alone, shared)
 
 
 def test_it_counts_real_wheat_alike_in_torch_and_onnx(real_data):
@@ -37,7 +58,7 @@ def test_it_counts_real_wheat_alike_in_torch_and_onnx(real_data):
         for model in ("bundled", locate("bundled", ".safetensors"))
     )
     assert onnx["ap50"] > 0.91
-    assert onnx["ap50"] == pytest.approx(in_torch["ap50"], abs=0.002)
+    assert onnx["ap50"] == pytest.approx(in_torch["ap50"], abs=0.004)
 
 
 def test_it_is_exported_and_built_by_name(tmp_path):

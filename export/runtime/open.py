@@ -1,10 +1,9 @@
 """Open a model file with the runtime that its suffix and the device call for."""
 
 import os
-from functools import partial
 from pathlib import Path
 
-from wheatedge.bundled import locate
+from wheatedge.bundled import locate, locate_for
 from wheatedge.errors import WheatedgeError, explain_missing_extra
 from wheatedge.export.runtime.base import Runtime
 from wheatedge.export.runtime.gpu import check_engine_device
@@ -21,7 +20,7 @@ def require_file(path: Path, *suffixes: str) -> None:
 
 
 def open_runtime(
-    path: str | os.PathLike[str],
+    model: str | os.PathLike[str],
     threads: int | None = None,
     device: object = "auto",
     photos: int = 1,
@@ -31,13 +30,13 @@ def open_runtime(
     `threads` bounds ONNX Runtime's; by default it takes every core that the process may use.
     `photos` is how many are about to be run together from several threads, and changes only speed.
     """
-    path = locate(path)
+    path = locate(model)
     require_file(path, ".safetensors", ".onnx", ".engine")
     with explain_missing_extra():
         if path.suffix.lower() == ".onnx":
             from wheatedge.export.runtime.onnx_runtime import open_onnx
 
-            return open_on(device, partial(open_onnx, path, threads, photos))
+            return open_on(device, lambda on: open_onnx(locate_for(model, on), threads, photos, on))
         if path.suffix.lower() == ".engine":
             from wheatedge.export.runtime.tensorrt_runtime import TensorRTRuntime
 
@@ -48,5 +47,5 @@ def open_runtime(
         from wheatedge.model.file import load_network
 
         device = resolve_device(device)
-        model, info = load_network(path)
-        return TorchRuntime(model.to(device), info)
+        network, info = load_network(path)
+        return TorchRuntime(network.to(device), info)

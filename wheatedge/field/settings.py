@@ -25,10 +25,12 @@ def settings_of(detector: Detector, options: CountOptions) -> Settings:
 def record_of(detector: Detector, options: CountOptions) -> dict[str, Any]:
     """`run.json`, which says how a folder's counts were made."""
     path = detector.path
+    is_bundled = path == bundled.locate_for(bundled.NAME, detector.device)
     return {
         "wheatedge": __version__,
-        "model": bundled.NAME if path == bundled.locate(bundled.NAME) else path and str(path),
+        "model": bundled.NAME if is_bundled else path and str(path),
         "model_sha256": path and checksum(path),
+        "precision": detector.info.precision,
         "device": detector.device,
         "options": {"threshold": detector.threshold, "scale": detector.scale, **asdict(options)},
     }
@@ -57,8 +59,8 @@ def how_to_match(begun: Settings, now: Settings) -> str:
         elif name == "model":
             changes.append(
                 f"--model naming the earlier model's file (its SHA-256 begins {value[:12]}; "
-                "for bundled, it is wheatedge/bundled/model.onnx of the release that began "
-                "the count)"
+                "for bundled, it is wheatedge/bundled/model.onnx, or model.int8.onnx beside it, "
+                "of the release that began the count)"
             )
         else:
             changes.append(flag if value is True else f"{flag} {value}")

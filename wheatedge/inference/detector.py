@@ -76,8 +76,8 @@ class Detector:
             raise WheatedgeError(f"The scale must be above 0 and at most {LARGEST_SCALE}.")
         path = None
         if isinstance(model, str | os.PathLike):
-            path = bundled.locate(model)
-            model = open_runtime(path, device=device, photos=photos)
+            name, model = model, open_runtime(model, device=device, photos=photos)
+            path = bundled.locate_for(name, model.device)
         elif parse_device(device) not in ("auto", model.device):
             raise WheatedgeError(f"This runtime is already on {model.device}, not on {device}.")
         threshold = model.info.threshold if threshold is None else _checked(threshold)

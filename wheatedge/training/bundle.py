@@ -19,7 +19,7 @@ from wheatedge.inference.trust import with_usual
 from wheatedge.metrics.threshold import choose_threshold
 from wheatedge.model.file import load_model, save_model
 
-_LAYERS, _QUERIES = 1, 800
+_LAYERS = 1
 
 
 def threshold_for_new_sites(detector: Detector, validation: Dataset) -> float:
@@ -35,7 +35,7 @@ def threshold_for_new_sites(detector: Detector, validation: Dataset) -> float:
 def bundle(weights: Path, data: Path, out: Path) -> None:
     model, info = load_model(weights)
     model.decoder.layers = model.decoder.layers[:_LAYERS]
-    model.architecture = model.architecture.changed(decoder_layers=_LAYERS, queries=_QUERIES)
+    model.architecture = model.architecture.changed(decoder_layers=_LAYERS)
     info = replace(info, architecture=asdict(model.architecture))
     detector = Detector.at_training_scale(TorchRuntime(model, info))
     validation = load_dataset(data).split("val")
