@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
-from wheatedge.export.runtime.onnx_runtime import PROBE_KEY, TARGET_KEY, open_onnx
+from wheatedge.export.runtime.onnx_runtime import PROBE_KEY, TARGET_KEY, open_onnx, probe_fault
 from wheatedge.export.runtime.open import require_file
 from wheatedge.export.runtime.probe import Probe
 from wheatedge.files import replacing
@@ -44,7 +44,7 @@ class OnnxModel:
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             reason = str(error).splitlines()[0].rstrip(".")
             raise WheatedgeError(f"{path} is not a valid ONNX graph: {reason}.") from error
-        if fault := probe.fault(self.open()):
+        if fault := probe_fault(probe, self.open(), path):
             raise WheatedgeError(
                 f"{path} has changed since its export: on the probe image, {fault}; "
                 "export it again."

@@ -102,7 +102,11 @@ def open_onnx(
         threads = cores - concurrency + 1  # Each caller works beside the session's shared threads.
     else:
         concurrency = 1
-    session = open_session(model, threads, device=device)
+    try:
+        session = open_session(model, threads, device=device)
+    except WheatedgeError:
+        # Version 1.23, the last for JetPack 6, fuses TensorRT's INT8 form into an invalid graph.
+        session = open_session(model, threads, as_written=True, device=device)
     metadata = session.get_modelmeta().custom_metadata_map
     path = model if isinstance(model, Path) else Path("model.onnx")
     if METADATA_KEY not in metadata and is_from_ultralytics(metadata):
@@ -111,16 +115,46 @@ def open_onnx(
     if info.precision == "int8" and device != "cpu":
         # Its CUDA kernels lack integer convolutions, which would run on the CPU unannounced.
         raise GpuUnusableError("an INT8 model runs on a GPU only as a TensorRT engine")
-    if info.precision == "int8" and metadata.get(TARGET_KEY) == "tensorrt":
-        # Its 8-bit weights overflow the integer kernels of many x86 processors.
-        session = open_session(model, threads, as_written=True)
+    # Fused, TensorRT's 8-bit weights overflow the integer kernels of many x86 processors.
+    as_written = info.precision == "int8" and metadata.get(TARGET_KEY) == "tensorrt"
+    if as_written or (info.precision == "fp16" and device == "cpu"):
+        session = open_session(_without_halves(model), threads, as_written)
     runtime = OnnxRuntime(session, info, device, concurrency)
-    needs_probe = isinstance(model, Path) and not check_seal(path, metadata[METADATA_KEY])
-    if needs_probe and (fault := Probe.from_json(metadata.get(PROBE_KEY), path).fault(runtime)):
-        raise WheatedgeError(
-            f"{path} is damaged: on its probe image, {fault}; copy or export it again."
-        )
+    if isinstance(model, Path) and not check_seal(path, metadata[METADATA_KEY]):
+        probe = Probe.from_json(metadata.get(PROBE_KEY), path)
+        if fault := probe_fault(probe, runtime, path):
+            raise WheatedgeError(
+                f"{path} is damaged: on its probe image, {fault}; copy or export it again."
+            )
     return runtime
+
+
+def probe_fault(probe: Probe, runtime: Runtime, path: Path) -> str | None:
+    """The probe of an INT8 file of format 1 may have been recorded with FP16 truncated."""
+    fault = probe.fault(runtime)
+    if fault and runtime.info.precision == "int8":
+        with_halves = OnnxRuntime(open_session(path, as_written=True), runtime.info, "cpu", 1)
+        return probe.fault(with_halves) and fault
+    return fault
+
+
+def _without_halves(model: Path | bytes) -> bytes:
+    """The graph with FP32 in place of FP16, which every CPU and version computes alike.
+
+    Arm's kernels sum in FP16, and version 1.23 quantises FP16 by truncating it.
+    """
+    import onnx
+
+    proto = onnx.load_from_string(model.read_bytes() if isinstance(model, Path) else model)
+    for tensor in proto.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT16:
+            values = onnx.numpy_helper.to_array(tensor).astype(np.float32)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
+    for node in proto.graph.node:
+        for attribute in node.attribute:
+            if attribute.name == "to" and attribute.i == onnx.TensorProto.FLOAT16:
+                attribute.i = onnx.TensorProto.FLOAT
+    return proto.SerializeToString()
 
 
 class OnnxRuntime:

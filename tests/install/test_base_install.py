@@ -11,6 +11,8 @@ import pytest
 
 from tests.export.models import exported, fields
 from tests.install.commands import PIP, for_aarch64, run
+from wheatedge.export.precision import convert
+from wheatedge.export.source import load_source
 
 
 def python_3_10():
@@ -62,6 +64,13 @@ def test_from_a_wheel_it_converts_times_and_examines_itself(device, wheel):
     parts = json.loads(wheatedge(device, "doctor", "--json"))["parts"]
     states = {part["part"]: part["state"] for part in parts}
     assert (states["ONNX files"], states["training"]) == ("works", "absent")
+
+
+def test_its_onnx_runtime_agrees_with_this_one_on_int8_for_tensorrt(device):
+    """The engine's check rests on it. Python 3.10 gets an older version."""
+    convert(load_source("bundled").model, "int8", "tensorrt", None).save(device / "trt.onnx")
+    int8 = ["--precision", "int8", "--target", "tensorrt"]
+    assert "Wrote" in wheatedge(device, "export", "trt.onnx", *int8, "--out", "verified.onnx")
 
 
 def test_that_was_python_3_10_with_numpy_1(device):
