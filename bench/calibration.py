@@ -14,7 +14,7 @@ from wheatedge.data.images import read_image
 from wheatedge.data.load import load_dataset
 from wheatedge.detections import Detections
 from wheatedge.inference.detector import Detector
-from wheatedge.metrics.threshold import mend_threshold
+from wheatedge.metrics.threshold import unbiased_threshold
 from wheatedge.tables import format_table
 
 _COUNTED, _DRAWS = 10, 100
@@ -25,8 +25,8 @@ def errors(found: Sequence[Detections], heads: np.ndarray, threshold: float) -> 
     random, draws = np.random.default_rng(0), []
     for _ in range(_DRAWS):
         counted, others = np.split(random.permutation(len(heads)), [_COUNTED])
-        mended = mend_threshold([found[i] for i in counted], heads[counted].tolist(), threshold)
-        counts = [[len(found[i].above(cut)) for i in others] for cut in (threshold, mended)]
+        moved = unbiased_threshold([found[i] for i in counted], heads[counted].tolist(), threshold)
+        counts = [[len(found[i].above(cut)) for i in others] for cut in (threshold, moved)]
         wrong = counts - heads[others]
         draws.append([abs(wrong.sum(axis=1)) / heads[others].sum(), abs(wrong).mean(axis=1)])
     return np.median(draws, axis=0)

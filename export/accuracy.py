@@ -9,7 +9,7 @@ from wheatedge.evaluation.classes import in_model_classes
 from wheatedge.evaluation.scoring import Evaluation, predict_at_one_scale
 from wheatedge.export.field_data import FieldData
 from wheatedge.export.runtime.base import Runtime
-from wheatedge.metrics.threshold import mend_threshold
+from wheatedge.metrics.threshold import unbiased_threshold
 from wheatedge.tables import explained
 
 MAX_AP50_LOSS = 0.01
@@ -28,7 +28,7 @@ def check_accuracy(
     photos = [sample.path for sample in labelled.samples] if labelled else data.photos
     original, exported = predict_at_one_scale(before, after, photos)
     counts = [len(found.above(before.info.threshold)) for found in original]
-    threshold = mend_threshold(exported, counts, before.info.threshold)
+    threshold = unbiased_threshold(exported, counts, before.info.threshold)
     if threshold != before.info.threshold:
         say(f"To count as the original does, the threshold becomes {threshold:.3g}.")
     if labelled:

@@ -1,4 +1,4 @@
-"""`wheatedge.calibrate`: a model's threshold, mended on a few manually counted photos."""
+"""`wheatedge.calibrate`: a model's threshold, corrected on a few manually counted photos."""
 
 import os
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from wheatedge.export.source import load_source
 from wheatedge.inference.detector import Detector
 from wheatedge.inference.prefetch import Progress, prefetch
 from wheatedge.metrics.scores import Scores, score
-from wheatedge.metrics.threshold import mend_threshold
+from wheatedge.metrics.threshold import unbiased_threshold
 
 _FOLDS = 10
 
@@ -65,7 +65,7 @@ def calibrate(
         )
     found = [photo.detections for photo in judged if not photo.withheld]
     before = Evaluation(replace(dataset, samples=samples), found, old)
-    threshold = before.mended(old).threshold
+    threshold = before.calibrated(old).threshold
     replace(source, info=replace(source.info, threshold=threshold)).save(Path(out))
     return Calibration(old, threshold, _counts_at(before, [old] * _FOLDS), _cross_validated(before))
 
@@ -86,12 +86,12 @@ def _cross_validated(result: Evaluation) -> Scores:
     heads, thresholds = np.array([sample.heads for sample in result.dataset.samples]), []
     for fold in range(min(_FOLDS, len(heads))):
         others = np.flatnonzero(np.arange(len(heads)) % _FOLDS != fold)
-        found = [result.judged[index] for index in others]
-        thresholds.append(mend_threshold(found, heads[others].tolist(), result.threshold))
+        found = [result.scorable[index] for index in others]
+        thresholds.append(unbiased_threshold(found, heads[others].tolist(), result.threshold))
     return _counts_at(result, thresholds)
 
 
 def _counts_at(result: Evaluation, thresholds: list[float]) -> Scores:
     """With a threshold for each fold. Only the counts are scored."""
-    counted = [found.above(thresholds[index % _FOLDS]) for index, found in enumerate(result.judged)]
+    counted = [found.above(thresholds[at % _FOLDS]) for at, found in enumerate(result.scorable)]
     return score(counted, [replace(s, count=s.heads) for s in result.dataset.samples], 0)

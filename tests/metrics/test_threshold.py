@@ -3,7 +3,7 @@ import pytest
 
 from tests.metrics.cases import found, grid, noisy_model, truth
 from wheatedge.metrics.tally import Tally
-from wheatedge.metrics.threshold import choose_threshold, mend_threshold
+from wheatedge.metrics.threshold import choose_threshold, unbiased_threshold
 
 
 @pytest.mark.parametrize(("stray", "head"), [(0.1, 0.9), (0.01, 0.04), (0.9, 0.99), (0.48, 0.52)])
@@ -57,7 +57,7 @@ def test_ten_counts_mend_a_biased_site_and_spare_a_sound_one(log_odds, limit):
     errors = []
     for seed in range(30):
         detections, heads = site(seed, log_odds)
-        threshold = mend_threshold(detections[:10], heads[:10], 0.5)
+        threshold = unbiased_threshold(detections[:10], heads[:10], 0.5)
         total = sum(len(each.above(threshold)) for each in detections[10:])
         errors.append(abs(total / heads[10:].sum() - 1))
     assert np.median(errors) < limit
@@ -66,4 +66,4 @@ def test_ten_counts_mend_a_biased_site_and_spare_a_sound_one(log_odds, limit):
 def test_a_mistyped_count_moves_nothing():
     detections, heads = site(0, 0, photos=10)
     heads[3] *= 10
-    assert mend_threshold(detections, heads, 0.5) == 0.5
+    assert unbiased_threshold(detections, heads, 0.5) == 0.5

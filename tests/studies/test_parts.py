@@ -5,8 +5,11 @@ from tests.metrics.cases import truth
 from wheatedge import load_dataset
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
+from wheatedge.metrics.comparison import Interval
 from wheatedge.studies.definition import merged, read_study, shipped
 from wheatedge.studies.hidden_heads import cover_heads, overlapping
+from wheatedge.studies.report import Report
+from wheatedge.studies.summary import ArmResult
 from wheatedge.training.settings.run import resolve_run
 
 
@@ -62,3 +65,17 @@ def test_every_other_head_is_crossed_by_background_and_keeps_its_ends(seed):
         head = covered[top:bottom, left:right] > 0
         assert head.mean() == pytest.approx(0.7 if is_chosen else 1)
         assert head[:, [0, -1]].all()
+
+
+def test_the_report_draws_each_difference_with_its_interval(tmp_path, figures):
+    scores = {"val": {"ap50": Interval(0.9, 0.01)}}
+    rows = [
+        ArmResult("wh-detr-n", arm, "random", "2 epochs", [0, 1], scores, gains, 0, None, 1, 1)
+        for arm, gains in {"plain": {}, "fpn": {"val": {"ap50": Interval(0.5, 0.25)}}}.items()
+    ]
+    Report("mine", "", "", "", "a CPU", rows).save(tmp_path)
+    panel = figures[0].axes[0]
+    ((low, place), (high, _)), *others = panel.collections[0].get_segments()
+    assert (panel.get_title(), low, high, others) == ("AP50", 0.25, 0.75, [])
+    assert panel.get_yticklabels()[round(place)].get_text() == "wh-detr-n, fpn"
+    assert "+0.500 (+0.250 to +0.750) *" in (tmp_path / "study.txt").read_text()

@@ -88,7 +88,21 @@ def test_a_stopped_study_goes_on_to_the_same_results(mine, data, tmp_path, monke
     assert [row.scores for row in resumed.rows] == [row.scores for row in unbroken.rows]
     assert "[bold]FPN[/bold] worth $5" in (out / "study.txt").read_text()
     assert json.loads((out / "study.json").read_text())["rows"][1]["seeds"] == [0, 1]
+    gain = resumed.rows[1].differences["val"]["count_mae"]
+    assert gain.as_difference() in (out / "study.txt").read_text()
     assert (out / "study.png").stat().st_size > 10_000
+    flags = [
+        "--seeds=2",
+        "--arm=fpn",
+        "--model=wh-detr-n",
+        "--weights=random",
+        "--size=128",
+        "--json",
+    ]
+    command = ["study", mine, data.samples[0].path.parents[1], "--out", out, *flags]
+    command += ["--set", "validate_every=1"]
+    printed = json.loads(CliRunner().invoke(app, [*map(str, command)]).stdout)
+    assert printed["rows"][1]["differences"]["val"]["count_mae"]["mean"] == gain.mean
 
     with pytest.raises(WheatedgeError, match="epochs=2, not 3"):
         wheatedge.run_study(mine, data, out, epochs=3, **options)

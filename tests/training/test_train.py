@@ -123,8 +123,11 @@ def test_fine_tuning_replaces_a_start_that_is_clearly_worse(run, tmp_path, capsy
     save_model(network, replace(info, threshold=0.99), start := tmp_path / "blind.safetensors")
     data = wheatedge.load_dataset(run.parent / "data")
     few = replace(data, samples=data.split("train").samples[:12] + data.split("val").samples)
-    tuned = wheatedge.train(few, tmp_path / "run", start, epochs=1, learning_rate=0)
+    tuned = wheatedge.train(few, tmp_path / "run", start, epochs=1, learning_rate=1e-5)
     scores = wheatedge.evaluate(tuned, few).overall
+    assert wheatedge.evaluate(start, few).overall.ada == 0 < scores.ada
+    moved = load_file(tuned)["dense.score.weight"] - network.dense.score.weight
+    assert 0 < moved.abs().max() < 1e-3
     assert (
         f"The result: val AP50 {scores.ap50:.3f}, ADA {scores.ada:.3f}" in capsys.readouterr().err
     )
@@ -206,6 +209,7 @@ def test_early_stopping_ends_a_run_that_does_not_improve(field, tmp_path):
 
 def test_the_clock_ends_a_run_and_mixed_precision_trains(field, tmp_path):
     weights = wheatedge.train(field, tmp_path, minutes=0.01, precision="bf16-mixed", **SMALL)
+    assert load_file(weights)["decoder.layers.0.score.weight"].any()  # It starts at zero.
     assert np.isfinite(float(history(tmp_path)[-1]["loss"]))
     assert load_model(weights)[1].trained
 

@@ -43,3 +43,12 @@ def given(context: typer.Context, *left_out: str) -> dict[str, Any]:
     """A command's arguments, for the Python function that takes them under the same names."""
     arguments = context.params.items()
     return {name: value for name, value in arguments if value is not None and name not in left_out}
+
+
+def training_changes(changes: list[str] | None) -> dict[str, Any]:
+    """The values of `--set`, checked now so that a slip is reported before torch has loaded."""
+    from wheatedge.options import as_changes
+    from wheatedge.training.settings.fields import Settings
+
+    Settings().changed(**(values := as_changes(changes or ())))
+    return values

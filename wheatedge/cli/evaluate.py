@@ -1,20 +1,19 @@
 """`wheatedge eval` and `calibrate`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from wheatedge.cli.arguments import AsJson, Device, Model, Overwrite, Scale, Threshold
-from wheatedge.cli.progress import note, progress_bar
+from wheatedge.cli.arguments import AsJson, Device, Model, Overwrite, Scale, Threshold, given
+from wheatedge.cli.progress import note, print_json, progress_bar
 from wheatedge.tables import Row, explained, format_table
 
 Truth = Annotated[
     Path,
     typer.Argument(help="A table of image,count; a folder of labelled images; or a label file."),
 ]
-_POOR = 0.25
+_POOR_RELATIVE_RMSE = 0.25
 _COLUMNS = {
     "images": ("images", "d"),
     "ap50": ("AP50", ".3f"),
@@ -31,6 +30,7 @@ _COLUMNS = {
 
 
 def evaluate(
+    context: typer.Context,
     model: Model,
     data: Truth,
     split: Annotated[
@@ -60,24 +60,10 @@ def evaluate(
     from wheatedge.evaluation.evaluate import evaluate as run
 
     with progress_bar("Scoring") as progress:
-        result = run(
-            model,
-            data,
-            split,
-            against=against,
-            threshold=threshold,
-            scale=scale,
-            device=device,
-            plot=plot,
-            confusion=confusion,
-            heat_maps=heat_maps,
-            overwrite=overwrite,
-            progress=progress,
-            say=note,
-        )
+        result = run(**given(context, "as_json"), progress=progress, say=note)
     split = split or result.dataset.samples[0].split
     if as_json:
-        typer.echo(json.dumps({"split": split, **result.as_json()}, indent=2))
+        print_json({"split": split, **result.as_json()})
         return
     tables = [_table("domain", result.rows)]
     if len(result.by_class) > 1:
@@ -123,17 +109,15 @@ def calibrate(
             f"Wrote {out}, with a threshold of {result.threshold:.3g} in place of "
             f"{result.old_threshold:.3g}. Count with --model {out}"
         )
-    if (result.after.count_relative_rmse or 0) > _POOR:
+    if (result.after.count_relative_rmse or 0) > _POOR_RELATIVE_RMSE:
         note("Single photos are still far off: check your counts, or label boxes and fine-tune.")
 
 
 def _table(name: str, rows: list[Row]) -> str:
-    shown = {key: how for key, how in _COLUMNS.items() if any(r[key] is not None for r in rows)}
-    cells = [
-        [
-            row[name],
-            *("-" if row[k] is None else format(row[k], how) for k, (_, how) in shown.items()),
-        ]
-        for row in rows
-    ]
-    return format_table([name, *(title for title, _ in shown.values())], cells)
+    shown = [key for key in _COLUMNS if any(row[key] is not None for row in rows)]
+
+    def cell(row: Row, key: str) -> str:
+        return "-" if row[key] is None else format(row[key], _COLUMNS[key][1])
+
+    cells = ([row[name], *(cell(row, key) for key in shown)] for row in rows)
+    return format_table([name, *(_COLUMNS[key][0] for key in shown)], cells)

@@ -1,14 +1,13 @@
 """`wheatedge study`."""
 
-import json
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from wheatedge.cli.arguments import AsJson, Changes, Data, Weights
+from wheatedge.cli.arguments import AsJson, Changes, Data, Weights, given, training_changes
+from wheatedge.cli.progress import print_json
 
 
 def _list(wanted: bool) -> None:
@@ -26,14 +25,17 @@ def _list(wanted: bool) -> None:
 
 
 def study(
+    context: typer.Context,
     name: Annotated[str, Argument(help="A study that --list shows, or a TOML file of your own.")],
     data: Data,
     out: Annotated[
         Path | None, Option(help="Repeat the command to go on. [default: runs/study-NAME]")
     ] = None,
     seeds: Annotated[int, Option(help="Runs of each arm.")] = 3,
-    arm: Annotated[list[str] | None, Option(help="Train only these. Repeatable.")] = None,
-    model: Annotated[list[str] | None, Option(help="In place of the study's. Repeatable.")] = None,
+    arms: Annotated[list[str] | None, Option("--arm", help="Train only these. Repeatable.")] = None,
+    models: Annotated[
+        list[str] | None, Option("--model", help="In place of the study's. Repeatable.")
+    ] = None,
     paper: Annotated[
         bool, Option("--paper", help="The paper's protocol, models and split. Needs a GPU.")
     ] = False,
@@ -51,28 +53,15 @@ def study(
     ] = False,
 ) -> None:
     """Test a paper's claim on your data: train every arm over several seeds, and compare them."""
-    from wheatedge.options import as_changes
     from wheatedge.studies.definition import read_study
-    from wheatedge.training.settings.fields import Settings
 
-    # Slips are reported before torch has loaded.
-    out = out or Path(f"runs/study-{read_study(name).name}")
-    other = as_changes(changes or ())
-    Settings().changed(**other)
+    options = given(context, "changes", "as_json", "_") | training_changes(changes)
+    out = options.setdefault("out", Path(f"runs/study-{read_study(name).name}"))
 
     from wheatedge.studies.run import run_study
 
-    options = {"weights": weights, "size": size, "epochs": epochs, **other}
-    report = run_study(
-        name,
-        data,
-        out,
-        seeds=seeds,
-        arms=arm or (),
-        models=model or (),
-        paper=paper,
-        score_on=score_on,
-        jobs=jobs,
-        **options,
-    )
-    typer.echo(json.dumps(asdict(report), indent=2) if as_json else f"{report}\nSaved in {out}.")
+    report = run_study(**options)
+    if as_json:
+        print_json(report)
+    else:
+        typer.echo(f"{report}\nSaved in {out}.")

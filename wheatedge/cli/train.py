@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from wheatedge.cli.arguments import Changes, Device, Weights
+from wheatedge.cli.arguments import Changes, Device, Weights, given, training_changes
 
 
 def train(
+    context: typer.Context,
     data: Annotated[
         list[Path], Argument(help="Folders of labelled images, or label files, in any formats.")
     ],
@@ -53,34 +54,8 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the run in --out.")] = False,
 ) -> None:
     """Train a detector on labelled photos."""
-    from wheatedge.options import as_changes
-    from wheatedge.training.settings.fields import Settings
-
-    other = as_changes(changes or ())
-    Settings().changed(**other)  # A slip is then reported before torch has loaded.
+    options = given(context, "changes") | training_changes(changes)
 
     from wheatedge.training.train import train as run
 
-    options = {
-        "empty": empty or (),
-        "unlabelled": unlabelled or (),
-        "teacher": teacher or (),
-        "device": device,
-        "size": size,
-        "epochs": epochs,
-        "minutes": minutes,
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "accumulate": accumulate,
-        "patience": patience,
-        "seed": seed,
-        "weights": weights,
-        "network": network,
-        "pretrained": pretrained,
-        "recipe": recipe,
-        "augment": augment,
-        **other,
-    }
-    typer.echo(
-        run(data, out, model, protocol=protocol, resume=resume, overwrite=overwrite, **options)
-    )
+    typer.echo(run(**options))

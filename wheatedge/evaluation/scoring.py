@@ -24,7 +24,7 @@ from wheatedge.metrics.comparison import Interval, Measures, differences, jackkn
 from wheatedge.metrics.confusion import confusion_matrix
 from wheatedge.metrics.matching import outside_crowds
 from wheatedge.metrics.scores import Scores, score, score_by_domain
-from wheatedge.metrics.threshold import choose_threshold, mend_threshold
+from wheatedge.metrics.threshold import choose_threshold, unbiased_threshold
 from wheatedge.tables import Row, Table
 
 Predict = Callable[[Detector, Sequence[Sample]], list[Detections]]
@@ -72,19 +72,19 @@ class Evaluation(Table):
         )
 
     @cached_property
-    def judged(self) -> list[Detections]:
+    def scorable(self) -> list[Detections]:
         """Each sample's detections, less those that a crowd region excuses."""
         return list(map(outside_crowds, self.detections, self.dataset.samples))
 
     @cached_property
     def counted(self) -> list[Detections]:
         """Those that reach the threshold."""
-        return [found.above(self.threshold) for found in self.judged]
+        return [found.above(self.threshold) for found in self.scorable]
 
-    def mended(self, threshold: float) -> Evaluation:
+    def calibrated(self, threshold: float) -> Evaluation:
         """At `threshold`, moved as far as these labels show its counts to be biased."""
         heads = [sample.heads for sample in self.dataset.samples]
-        return replace(self, threshold=mend_threshold(self.judged, heads, threshold))
+        return replace(self, threshold=unbiased_threshold(self.scorable, heads, threshold))
 
     def resampled(self) -> list[Measures]:
         """The overall scores, and then the jackknife's."""

@@ -8,7 +8,7 @@ import numpy as np
 Measures = Mapping[str, float | None]
 Resampled = Sequence[Measures]
 """One model's scores on all images, and then with each group of images left out."""
-_GROUPS, _USUAL_IMAGES = 20, 2
+_GROUPS, _PRIOR_IMAGES = 20, 2
 
 
 @dataclass(frozen=True)
@@ -66,17 +66,20 @@ def differences(
     return intervals
 
 
-def chance_in_sum(residuals: np.ndarray, usual: float) -> float:
+def error_of_sum(residuals: np.ndarray, usual: float) -> float:
     """The standard error of a sum over images, however few.
 
-    A few can agree by luck, so some with the `usual` deviation are taken to be among them.
+    A few residuals can be small by luck, so two of the `usual` size are added as a prior.
     """
-    scatter = np.square(residuals).sum() + _USUAL_IMAGES * usual**2
-    return float(np.sqrt(len(residuals) * scatter / (len(residuals) - 1 + _USUAL_IMAGES)))
+    scatter = np.square(residuals).sum() + _PRIOR_IMAGES * usual**2
+    return float(np.sqrt(len(residuals) * scatter / (len(residuals) - 1 + _PRIOR_IMAGES)))
 
 
 def _student_975(freedom: float) -> float:
-    """The base install has no SciPy. With t = sqrt(freedom) tan(a), a's density is a cosine's."""
+    """Student's 97.5% quantile, integrated here because the base install has no SciPy.
+
+    With t = sqrt(freedom) tan(a), the density of a is in proportion to cos(a) ** (freedom - 1).
+    """
     edges = np.linspace(0, np.pi / 2, 2001)
     mass = np.cumsum(np.cos(edges[1:] - edges[1] / 2) ** (freedom - 1))
     return float(freedom**0.5 * np.tan(np.interp(0.95 * mass[-1], mass, edges[1:])))

@@ -46,7 +46,7 @@ class Tally:
         return np.where(union == 0, 1.0, self.hits / np.maximum(union, 1))
 
     def merit(self) -> NDArray[np.float64]:
-        """Accuracy is nearly flat around its peak while counts are not, so this holds both."""
+        """Accuracy less a share of the count's error. Alone, it hardly tells thresholds apart."""
         count_error = np.abs(self.counted - self.truths) / (self.truths.mean() or 1)
         return self.accuracy() - _COUNT_WEIGHT * count_error
 

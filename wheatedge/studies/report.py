@@ -1,24 +1,20 @@
 """A study's results, as text, as JSON and as a picture."""
 
-import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from wheatedge.drawing import save_figure
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import write_text
 from wheatedge.metrics.comparison import Interval
-from wheatedge.studies.summary import METRICS, Row
-from wheatedge.tables import explained
+from wheatedge.studies.summary import METRICS, ArmResult
+from wheatedge.tables import explained, format_table
 
 _FILES = ("study.txt", "study.json", "study.png")
 _PLOTTED = ("ap50", "overlap_recall", "covered_recall")
@@ -48,7 +44,7 @@ class Report:
     paper: str
     """What the rows' `paper` figures measure."""
     timed_on: str
-    rows: list[Row]
+    rows: list[ArmResult]
 
     def save(self, folder: Path) -> None:
         text, data, picture = (folder / name for name in _FILES)
@@ -57,42 +53,36 @@ class Report:
         save_figure(self._figure(), picture)
 
     def __str__(self) -> str:
-        console = Console(file=(text := io.StringIO()), width=250, markup=False, emoji=False)
-        console.print(f"{self.study}: {self.about}\n{self.set_up}", soft_wrap=True)
-        console.print(
-            self._arms(), *(table for split in self._splits() for table in self._scores(split))
+        tables = [table for split in self._splits() for table in self._scores(split)]
+        notes = [_KEY, f"Timed in torch, FP32, one image, on {self.timed_on}."]
+        notes += [f"Paper: {self.paper}"] if self.paper else []
+        parts = (
+            f"{self.study}: {self.about}\n{self.set_up}",
+            self._arms(),
+            *tables,
+            "\n".join(notes),
         )
-        console.print(_KEY, f"Timed in torch, FP32, one image, on {self.timed_on}.", sep="\n")
-        if self.paper:
-            console.print(f"Paper: {self.paper}", soft_wrap=True)
-        return explained("\n".join(map(str.rstrip, text.getvalue().splitlines()))) + "\n"
+        return explained("\n\n".join(parts)) + "\n"
 
     def _splits(self) -> list[str]:
         return list(self.rows[0].scores)
 
-    def _arms(self) -> Table:
+    def _arms(self) -> str:
         titles = "model", "arm", "start", "training", "seeds", "M parameters", "ms", "paper"
-        table = Table(*titles, box=box.MARKDOWN)
+        cells = []
         for row in self.rows:
-            costs = f"{row.parameters / 1e6:.2f}", f"{row.latency_ms:.1f}"
+            costs = str(len(row.seeds)), f"{row.parameters / 1e6:.2f}", f"{row.latency_ms:.1f}"
             paper = "" if row.paper is None else f"{row.paper:g}"
-            table.add_row(
-                row.model, row.arm, row.weights, row.training, str(len(row.seeds)), *costs, paper
-            )
-        return table
+            cells.append([row.model, row.arm, row.weights, row.training, *costs, paper])
+        return format_table(titles, cells)
 
-    def _scores(self, split: str) -> list[Table]:
-        means, gains = (
-            Table(f"{split}{kind}: model", "arm", *METRICS.values(), box=box.MARKDOWN)
-            for kind in ("", ", differences")
-        )
-        for row in self.rows:
-            means.add_row(row.model, row.arm, *_cells(row.scores[split], _with_margin))
-            if row.differences:
-                gains.add_row(
-                    row.model, row.arm, *_cells(row.differences[split], Interval.as_difference)
-                )
-        return [table for table in (means, gains) if table.rows]
+    def _scores(self, split: str) -> Iterator[str]:
+        titles, compared = ("arm", *METRICS.values()), [r for r in self.rows if r.differences]
+        means = (_cells(row, row.scores[split], _with_margin) for row in self.rows)
+        yield format_table([f"{split}: model", *titles], means)
+        if compared:
+            gains = (_cells(r, r.differences[split], Interval.as_difference) for r in compared)
+            yield format_table([f"{split}, differences: model", *titles], gains)
 
     def _figure(self) -> Figure:
         has_paper = any(row.paper is not None for row in self.rows)
@@ -129,8 +119,10 @@ class Report:
         axes.set_title(METRICS[metric], fontsize="medium")
 
 
-def _cells(intervals: dict[str, Interval], show: Callable[[Interval], str]) -> list[str]:
-    return [show(intervals[name]) if name in intervals else "" for name in METRICS]
+def _cells(
+    row: ArmResult, scores: dict[str, Interval], show: Callable[[Interval], str]
+) -> list[str]:
+    return [row.model, row.arm, *(show(scores[name]) if name in scores else "" for name in METRICS)]
 
 
 def _with_margin(score: Interval) -> str:

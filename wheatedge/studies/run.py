@@ -19,9 +19,9 @@ from wheatedge.evaluation.classes import in_model_classes
 from wheatedge.evaluation.evaluate import read_truth
 from wheatedge.model.architecture import BASELINES, PRESETS
 from wheatedge.studies.definition import Study, TrainOptions, merged, read_study
+from wheatedge.studies.replicate import HELD_OUT, Replicate
 from wheatedge.studies.report import Report, check_room
 from wheatedge.studies.summary import summarise
-from wheatedge.studies.trial import HELD_OUT, Trial
 
 _MODELS = (*PRESETS, *BASELINES, bundled.NAME)
 _MOST_SEEDS = 100
@@ -69,24 +69,24 @@ def run_study(
     shared = merged(study.train, {"protocol": study.paper.protocol} if paper else {}, given)
     models = models or (study.paper.models if paper else ()) or study.models
 
-    def trials_on(models: Sequence[str]) -> list[Trial]:
+    def replicates_on(models: Sequence[str]) -> list[Replicate]:
         planned = _arms(study, models, shared).items()
         return [
-            Trial(*names, seed, own, dataset, out)
+            Replicate(*names, seed, own, dataset, out)
             for names, own in planned
             for seed in range(seeds)
         ]
 
     check_room(out, study.name)
-    chosen = [trial for trial in trials_on(models) if trial.arm in (arms or study.arms)]
+    chosen = [each for each in replicates_on(models) if each.arm in (arms or study.arms)]
     _check(chosen)
     # A seed of every arm at a time, so that a fault in any arm shows early.
-    _run(sorted((t for t in chosen if not t.scores()), key=lambda t: t.seed), jobs, console)
+    _run(sorted((r for r in chosen if not r.scores()), key=lambda r: r.seed), jobs, console)
 
     # The report also holds what earlier calls trained in the same way.
-    every = trials_on(list(dict.fromkeys([*models, *_MODELS])))
-    finished = [trial for trial in every if _belongs(trial)]
-    _run([trial for trial in finished if not trial.scores()], jobs, console)
+    every = replicates_on(list(dict.fromkeys([*models, *_MODELS])))
+    finished = [replicate for replicate in every if _is_reusable(replicate)]
+    _run([replicate for replicate in finished if not replicate.scores()], jobs, console)
     set_up = _set_up(dataset, shared, is_resplit)
     timed_on = torch.cuda.get_device_name() if torch.cuda.is_available() else "the CPU"
     rows = summarise(study, finished)
@@ -111,28 +111,28 @@ def _arms(
     return arms
 
 
-def _belongs(trial: Trial) -> bool:
+def _is_reusable(replicate: Replicate) -> bool:
     try:
-        return trial.is_trained() and not trial.difference()
+        return replicate.is_trained() and not replicate.difference()
     except WheatedgeError:  # This call's options do not suit that model.
         return False
 
 
-def _check(trials: list[Trial]) -> None:
+def _check(replicates: list[Replicate]) -> None:
     """Find what would stop the study before hours go into it."""
-    for trial in trials:
-        if difference := trial.difference():
+    for each in replicates:
+        if difference := each.difference():
             raise WheatedgeError(
-                f"{trial.folder.path} is another run ({difference}): match it, or use a new --out."
+                f"{each.folder.path} is another run ({difference}): match it, or use a new --out."
             )
-    unstarted = [trial for trial in trials if not trial.has_work()]
-    for trial in trials:
-        if trial.earlier_start() and any(other.model == trial.model for other in unstarted):
+    unstarted = [each for each in replicates if not each.has_work()]
+    for each in replicates:
+        if each.earlier_start() and any(other.model == each.model for other in unstarted):
             raise WheatedgeError(
-                f"{trial.folder.path} began from an earlier {trial.model}, so new runs cannot be "
+                f"{each.folder.path} began from an earlier {each.model}, so new runs cannot be "
                 "compared with it: keep to its --seeds and --arm, or use a new --out."
             )
-    runs = (trial.plan() for trial in unstarted if trial.seed == 0)
+    runs = (each.plan() for each in unstarted if each.seed == 0)
     for run in list({repr(run.start): run for run in runs}.values())[1:]:
         run.network()
 
@@ -146,23 +146,23 @@ def _split_at_random(dataset: Dataset, share: float) -> Dataset:
     return replace(dataset, samples=samples)
 
 
-def _run(trials: list[Trial], jobs: int, console: Console) -> None:
-    def announce(number: int, trial: Trial) -> None:
-        console.print(f"Run {number} of {len(trials)}: {trial.folder.path}")
+def _run(replicates: list[Replicate], jobs: int, console: Console) -> None:
+    def announce(number: int, replicate: Replicate) -> None:
+        console.print(f"Run {number} of {len(replicates)}: {replicate.folder.path}")
 
     if jobs == 1:
-        for number, trial in enumerate(trials, 1):
-            announce(number, trial)
-            trial.run(console.quiet)
+        for number, replicate in enumerate(replicates, 1):
+            announce(number, replicate)
+            replicate.run(console.quiet)
         return
     threads = max(1, torch.get_num_threads() // jobs)
     spawn, running = multiprocessing.get_context("spawn"), set[Future[None]]()
     with ProcessPoolExecutor(jobs, spawn, torch.set_num_threads, (threads,)) as pool:
         # Nothing is queued ahead, so a fault or Ctrl-C starts no further run.
-        for number, trial in enumerate(trials, 1):
-            announce(number, trial)
-            running.add(pool.submit(trial.run, quiet=True))
-            while len(running) >= (jobs if number < len(trials) else 1):
+        for number, replicate in enumerate(replicates, 1):
+            announce(number, replicate)
+            running.add(pool.submit(replicate.run, quiet=True))
+            while len(running) >= (jobs if number < len(replicates) else 1):
                 done, running = wait(running, return_when=FIRST_COMPLETED)
                 for future in done:
                     if isinstance(future.exception(), BrokenExecutor):

@@ -1,18 +1,18 @@
 """Each arm's scores over its seeds, with confidence intervals, and what its network costs."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
+from wheatedge.data.dataset import grouped
 from wheatedge.data.synthetic import draw_field
 from wheatedge.export.runtime.open import open_runtime
 from wheatedge.metrics.comparison import Interval, differences
 from wheatedge.model.file import load_network, read_info
 from wheatedge.studies.definition import Study
-from wheatedge.studies.trial import Trial
+from wheatedge.studies.replicate import Replicate
 from wheatedge.timing import median_ms
 
 METRICS = {
@@ -28,7 +28,7 @@ _TIMING_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Row:
+class ArmResult:
     model: str
     arm: str
     weights: str
@@ -46,13 +46,11 @@ class Row:
     latency_ms: float
 
 
-def summarise(study: Study, trials: Sequence[Trial]) -> list[Row]:
-    """One row for each arm and model, from finished trials."""
-    arms: dict[tuple[str, str], list[Trial]] = defaultdict(list)
-    for trial in trials:
-        arms[trial.model, trial.arm].append(trial)
+def summarise(study: Study, replicates: Sequence[Replicate]) -> list[ArmResult]:
+    """One row for each arm and model, from finished replicates."""
+    arms = grouped(replicates, lambda each: (each.model, each.arm))
     costs = _costs([seeds[0] for seeds in arms.values()])
-    rows: list[Row] = []
+    rows: list[ArmResult] = []
     controls: dict[str | None, int] = {}
     for ((model, arm), seeds), cost in zip(arms.items(), costs, strict=True):
         # Arms that name their own models are compared with one another.
@@ -62,15 +60,15 @@ def summarise(study: Study, trials: Sequence[Trial]) -> list[Row]:
         weights, settings = saved["model"]["weights"], saved["settings"]
         length = "{epochs} epochs" if settings["epochs"] else "{minutes} minutes"
         training = f"{{size}} px, batch {{batch_size}}, {length}".format(**settings)
-        numbers, paper = [trial.seed for trial in seeds], study.published(arm, model)
+        numbers, paper = [replicate.seed for replicate in seeds], study.published(arm, model)
         rows.append(
-            Row(model, arm, weights, training, numbers, scores, gains, control, paper, *cost)
+            ArmResult(model, arm, weights, training, numbers, scores, gains, control, paper, *cost)
         )
     return rows
 
 
-def _scores(trials: list[Trial]) -> dict[str, dict[str, Interval]]:
-    runs = [trial.scores() or {} for trial in trials]
+def _scores(replicates: list[Replicate]) -> dict[str, dict[str, Interval]]:
+    runs = [replicate.scores() or {} for replicate in replicates]
     scores: dict[str, dict[str, Interval]] = {split: {} for split in runs[0]}
     for split, metric in product(scores, METRICS):
         if values := [value for run in runs if (value := run[split][0][metric]) is not None]:
@@ -78,10 +76,10 @@ def _scores(trials: list[Trial]) -> dict[str, dict[str, Interval]]:
     return scores
 
 
-def _gains(trials: list[Trial], controls: list[Trial]) -> dict[str, dict[str, Interval]]:
+def _gains(arm: list[Replicate], control: list[Replicate]) -> dict[str, dict[str, Interval]]:
     pairs = [
         (a.scores() or {}, b.scores() or {})
-        for a, b in product(trials, controls)
+        for a, b in product(arm, control)
         if a.seed == b.seed and a is not b
     ]
     gains = {}
@@ -94,17 +92,17 @@ def _gains(trials: list[Trial], controls: list[Trial]) -> dict[str, dict[str, In
     return gains
 
 
-def _costs(trials: list[Trial]) -> list[tuple[int, float]]:
+def _costs(replicates: list[Replicate]) -> list[tuple[int, float]]:
     """Parameters, and torch's milliseconds for one image. Arms of one shape are timed once."""
     shapes, parameters = [], {}
     passes: dict[str, Callable[[], object]] = {}
-    for trial in trials:
-        size = read_info(trial.folder.model).input_size
-        shapes.append(shape := json.dumps([trial.folder.saved()["model"], size]))
+    for replicate in replicates:
+        size = read_info(replicate.folder.model).input_size
+        shapes.append(shape := json.dumps([replicate.folder.saved()["model"], size]))
         if shape not in passes:
-            network = load_network(trial.folder.model)[0]
+            network = load_network(replicate.folder.model)[0]
             parameters[shape] = sum(weight.numel() for weight in network.parameters())
             frame = draw_field(size, heads=45, seed=0)[0][None]
-            passes[shape] = partial(open_runtime(trial.folder.model).run, frame)
+            passes[shape] = partial(open_runtime(replicate.folder.model).run, frame)
     times = median_ms(passes, _TIMING_SECONDS)
     return [(parameters[shape], times[shape]) for shape in shapes]

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins import TorchCheckpointIO
 
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import replacing
 
 
-class SafeCheckpointIO(CheckpointIO):
+class SafeCheckpointIO(TorchCheckpointIO):
     """A kill in the middle of a save leaves the last checkpoint whole, and loading runs no code."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
@@ -25,6 +25,3 @@ class SafeCheckpointIO(CheckpointIO):
             return torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise WheatedgeError(f"{path} is damaged: start again with --overwrite.") from error
-
-    def remove_checkpoint(self, path: Any) -> None:
-        Path(path).unlink()

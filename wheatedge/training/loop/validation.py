@@ -11,7 +11,7 @@ from wheatedge.detections import Detections
 from wheatedge.evaluation.scoring import Evaluation, evaluate_detector, predict
 from wheatedge.export.runtime.torch_runtime import TorchRuntime
 from wheatedge.inference.detector import Detector
-from wheatedge.metrics.comparison import chance_in_sum
+from wheatedge.metrics.comparison import error_of_sum
 from wheatedge.metrics.tally import Tally
 from wheatedge.model.build import Network
 from wheatedge.model_info import ModelInfo
@@ -21,14 +21,14 @@ _USUAL_CHANGE_IN_MERIT = 0.1
 
 
 def validate(model: Network, run: Run, start_threshold: float | None) -> Evaluation:
-    """At the threshold that suits the validation split. A few photos barely move a start's."""
+    """Score at a threshold tuned on val. A fine-tune only corrects its starting model's."""
     # Each process has batch-norm statistics of its own, and the first one's are saved.
     for buffer in model.buffers() if distributed.is_initialized() else ():
         distributed.broadcast(buffer, 0)
     detector = Detector.at_training_scale(TorchRuntime(model, run.info))
     tune = start_threshold is None
     result = evaluate_detector(detector, run.validation, tune=tune, predict=_predict_shared)
-    return result if start_threshold is None else result.mended(start_threshold)
+    return result if start_threshold is None else result.calibrated(start_threshold)
 
 
 def score_as_eval_does(model: Network, info: ModelInfo, run: Run) -> Evaluation:
@@ -43,7 +43,7 @@ def merits(result: Evaluation) -> list[float]:
 
 def clearly_beats(result: Evaluation, other_merits: list[float]) -> bool:
     gains = np.subtract(merits(result), other_merits)
-    return bool(gains.sum() > 2 * chance_in_sum(gains - gains.mean(), _USUAL_CHANGE_IN_MERIT))
+    return bool(gains.sum() > 2 * error_of_sum(gains - gains.mean(), _USUAL_CHANGE_IN_MERIT))
 
 
 def _predict_shared(detector: Detector, samples: Sequence[Sample]) -> list[Detections]:

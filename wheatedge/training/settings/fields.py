@@ -108,7 +108,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 }
 
 
-def suited_to(
+def defaults_for(
     architecture: dict[str, Any], pretrained: bool, knows_classes: bool, gpu: bool
 ) -> dict[str, Any]:
     """Where the defaults should differ for this model, start and machine."""

@@ -20,7 +20,7 @@ from wheatedge.model_info import ModelInfo
 from wheatedge.options import as_changes
 from wheatedge.system.device import resolve_device
 from wheatedge.training.settings.data_scale import describe
-from wheatedge.training.settings.fields import PROTOCOLS, Settings, suited_to, with_length
+from wheatedge.training.settings.fields import PROTOCOLS, Settings, defaults_for, with_length
 from wheatedge.training.settings.start import Start, TunedModel
 
 _OWN_LOSS = {"score_loss", "added_loss", "eiou_weight", "eiou_alpha", "eiou_beta", "denoising"}
@@ -108,9 +108,9 @@ def resolve_run(
         raise WheatedgeError("The val split has no boxes to choose a model by: add some to it.")
     device = resolve_device(device)
     gpu, knows_classes = device != "cpu", start.knows(dataset.class_names)
-    suited = suited_to(start.architecture, start.weights != "random", knows_classes, gpu)
-    suited |= {"size": start.tuned.input_size} if start.tuned else {}
-    settings = Settings().changed(**suited | stored.settings | asked)
+    defaults = defaults_for(start.architecture, start.weights != "random", knows_classes, gpu)
+    defaults |= {"size": start.tuned.input_size} if start.tuned else {}
+    settings = Settings().changed(**defaults | stored.settings | asked)
     settings = with_length(settings, len(training), len(validation), gpu)
     info = replace(describe(training, start, settings.size), **stored.scale)
     guides = tuple(map(str, teachers)) if settings.teacher_weight else ()

@@ -36,7 +36,7 @@ HELD_OUT = ("val", "test", "other")
 
 
 @dataclass(frozen=True)
-class Trial:
+class Replicate:
     model: str
     arm: str
     seed: int
@@ -54,7 +54,7 @@ class Trial:
         return resolve_run(self.dataset, self.model, stored, seed=self.seed, **self.options)
 
     def earlier_start(self) -> Start | None:
-        """The start of its saved work, if that had a backbone or file that its model now lacks."""
+        """What its saved work began from, if its model's name now means other weights."""
         if not self.has_work():
             return None
         then = self.folder.stored().start
@@ -71,12 +71,12 @@ class Trial:
         return self.is_trained() or self.folder.checkpoint.exists()
 
     def difference(self) -> str | None:
-        """How the work that is saved in its folder differs from this trial, if it does."""
+        """How the work that is saved in its folder differs from this replicate, if it does."""
         run = self.plan()
         return self.folder.difference(run) if self.has_work() else None
 
     def scores(self) -> SplitScores | None:
-        """None until the trial is finished, or if the held-out images have changed since."""
+        """None until the replicate is finished, or if the held-out images have changed since."""
         return json.loads(self._scores.read_bytes()) if self._scores.exists() else None
 
     @cached_property
@@ -98,7 +98,8 @@ class Trial:
         with Detector(folder.model) as searching:
             fixed = Detector.at_training_scale(searching.runtime)
             for split in filter(splits.__contains__, HELD_OUT):
-                # Other photos may have any scale, and a fine-tune may have kept its start's.
+                # The scale is searched for in another set's photos, and for a fine-tune, which may
+                # have kept its starting model unchanged.
                 is_known = split != "other" and folder.saved()["model"]["weights"] != "file"
                 scores[split] = _score(fixed if is_known else searching, self.dataset.split(split))
         write_text(self._scores, json.dumps(scores))
@@ -114,7 +115,7 @@ def _score(detector: Detector, dataset: Dataset) -> list[Measures]:
 
     def hidden(chosen: np.ndarray) -> Measures:
         kinds = {"overlap_recall": overlapped, "covered_recall": covered}
-        return {name: _share([flags[index] for index in chosen]) for name, flags in kinds.items()}
+        return {name: _recall([flags[index] for index in chosen]) for name, flags in kinds.items()}
 
     recalls = [hidden(np.arange(len(dataset))), *jackknife(hidden, len(dataset))]
     return [{**usual, **more} for usual, more in zip(result.resampled(), recalls, strict=True)]
@@ -124,6 +125,6 @@ def _found(detections: Detections, sample: Sample) -> np.ndarray:
     return ~match(detections, sample).missed
 
 
-def _share(flags: list[np.ndarray]) -> float | None:
+def _recall(flags: list[np.ndarray]) -> float | None:
     joined = np.concatenate(flags)
     return float(joined.mean()) if len(joined) else None
