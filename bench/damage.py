@@ -5,6 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from wheatedge.evaluation.degradations import as_jpeg
+
 Damage = Callable[[np.ndarray, float], np.ndarray]
 _MAGENTA = np.array([1.3, 0.8, 1.1], np.float32)
 
@@ -19,11 +21,6 @@ def _noisy(image: np.ndarray, sigma: float) -> np.ndarray:
 
 def _shrunk(image: np.ndarray, factor: float, in_height: float = 1) -> np.ndarray:
     return cv2.resize(image, None, fx=factor, fy=factor * in_height, interpolation=cv2.INTER_AREA)
-
-
-def _compressed(image: np.ndarray, strength: float) -> np.ndarray:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, round(_between(20, 2, strength))]
-    return np.asarray(cv2.imdecode(cv2.imencode(".jpg", image, quality)[1], cv2.IMREAD_COLOR))
 
 
 def _shaken(image: np.ndarray, strength: float) -> np.ndarray:
@@ -80,7 +77,7 @@ TUNED_ON: dict[str, Damage] = {
     "overexposure": lambda image, s: image * np.float32(_between(1.5, 12, s)),
     "too far away": lambda image, s: _shrunk(image, _between(0.5, 0.08, s)),
     "noise": lambda image, s: _noisy(image, _between(12, 120, s)),
-    "JPEG": _compressed,
+    "JPEG": lambda image, s: as_jpeg(image, round(_between(20, 2, s))),
     "haze": lambda image, s: 200 + (image - np.float32(200)) * _between(0.6, 0.04, s),
     "camera shake": _shaken,
     "defocus": _defocused,

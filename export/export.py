@@ -22,7 +22,7 @@ def export_model(
     decoder_layers: int | None = None,
     precision: str = "fp32",
     target: str = "cpu",
-    calibrate: Path | None = None,
+    calibrate: str | Path | None = None,
     max_loss: float = MAX_AP50_LOSS,
     overwrite: bool = False,
     say: Callable[[str], object] = lambda _: None,
@@ -32,7 +32,7 @@ def export_model(
     if not 0 <= max_loss <= 1:
         raise WheatedgeError(f"--max-loss is a loss of AP50, from 0 to 1, not {max_loss}.")
     check_out(out, Path(model), overwrite)
-    data = FieldData.load(calibrate, say) if calibrate else None
+    data = FieldData.load(Path(calibrate), say) if calibrate else None
 
     source = load_source(model, size, queries, decoder_layers)
     trained = source.model.info.trained

@@ -38,9 +38,8 @@ def trade_off(
         entrants[name] = peer(peer_weights, size, detector.threshold, nms_iou)
         ap50[name] = scores.ap50
 
-    typical = sorted(validation.samples, key=lambda sample: len(sample.labels))[
-        len(validation) // 2
-    ]
+    by_heads = sorted(validation.samples, key=lambda sample: sample.heads)
+    typical = by_heads[len(by_heads) // 2]
     frame = cv2.resize(read_image(typical.path), (size, size), interpolation=cv2.INTER_AREA)
     times = time_entrants(entrants, frame[None], seconds)
     return [{"name": name, "ap50": ap50[name], "p50_ms": times[name]} for name in entrants]

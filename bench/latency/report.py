@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wheatedge.bench.latency.tables import LatencyResult, as_text
+from wheatedge.data.formats.text import FAULTS
 from wheatedge.errors import WheatedgeError
 from wheatedge.files import refuse_existing, write_text
 
@@ -43,12 +44,5 @@ def read_results(path: Path) -> list[LatencyResult]:
             if not (result["method"] and result["machine"] and result["timeline"]):
                 raise ValueError
         return results
-    except (
-        ValueError,
-        KeyError,
-        TypeError,
-        AttributeError,
-        IndexError,
-        ZeroDivisionError,
-    ) as error:
+    except FAULTS as error:
         raise WheatedgeError(f"{path} is not a result of `wheatedge bench latency`.") from error

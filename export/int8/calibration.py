@@ -1,7 +1,5 @@
 """What a graph's activations look like on real images, and the 8-bit ranges that suit them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 

@@ -13,7 +13,7 @@ class Tolerance(NamedTuple):
     logit: float
     """The largest change of a score, as a logit, so that it counts among low scores too."""
     share: float
-    """The share of leading queries that must have a twin within `box` and `logit`."""
+    """The share of leading queries that must have a match within `box` and `logit`."""
     leaders: int = 50
 
 
@@ -22,10 +22,11 @@ EXACT = Tolerance(box=0.005, logit=0.01, share=0.9)
 _HALF = Tolerance(box=0.006, logit=0.06, share=0.5)
 # TensorRT computes FP32 products as TF32, which has FP16's ten bits of fraction.
 ROUNDED = {"fp32": _HALF, "fp16": _HALF, "int8": Tolerance(box=0.05, logit=0.3, share=0.6)}
-"""For any model, where none has been `fitted` to it."""
+"""By precision, for a model that has no tolerances of its own from `fitted`."""
 _MARGIN = 2.5
-# The surest queries are the steadiest, and doubtful ones alone may depend on the coarsest level.
-_DEPTHS = (30, 200)
+# How many queries are compared. The best are the steadiest, but a fault in the coarsest pyramid
+# level may show only further down.
+_LEADERS = (30, 200)
 
 
 def fitted(expected: RawOutputs, nudged: RawOutputs) -> list[Tolerance]:
@@ -34,7 +35,7 @@ def fitted(expected: RawOutputs, nudged: RawOutputs) -> list[Tolerance]:
     Such a nudge travels through a network as rounding does, and models differ widely in how far.
     """
     found = []
-    for leaders in _DEPTHS:
+    for leaders in _LEADERS:
         for box in np.geomspace(0.002, 0.032, 17).tolist():
             if not disagreement(expected, nudged, Tolerance(box, 5 * box, 0.6, leaders)):
                 found.append(Tolerance(_MARGIN * box, 5 * _MARGIN * box, 0.6, leaders))
@@ -54,13 +55,13 @@ def disagreement(expected: RawOutputs, actual: RawOutputs, tolerance: Tolerance)
         return f"the best scores differ by {gap:.2f} logits"
     for image in range(len(expected.scores)):
         first, second = expected.of(image), actual.of(image)
-        twinned = np.append(_twinned(first, second, tolerance), _twinned(second, first, tolerance))
-        if twinned.size and twinned.mean() < tolerance.share:
-            return f"only {twinned.mean():.0%} of the best-scored boxes are found alike"
+        matched = np.append(_matches(first, second, tolerance), _matches(second, first, tolerance))
+        if matched.size and matched.mean() < tolerance.share:
+            return f"only {matched.mean():.0%} of the best-scored boxes are found alike"
     return None
 
 
-def _twinned(run: RawOutputs, other: RawOutputs, tolerance: Tolerance) -> np.ndarray:
+def _matches(run: RawOutputs, other: RawOutputs, tolerance: Tolerance) -> np.ndarray:
     """For each of one image's leading queries, whether `other` has one like it.
 
     Only leaders are compared: which of many poor cells becomes a query is decided by rounding.

@@ -12,7 +12,7 @@ from wheatedge.bench.latency.case import Case, Timing
 from wheatedge.bench.latency.measure import measure
 from wheatedge.bench.latency.report import read_results
 from wheatedge.bench.latency.sweep import Sweep, bench_latency
-from wheatedge.cli.export import deploy
+from wheatedge.cli.main import app
 from wheatedge.errors import WheatedgeError
 from wheatedge.system.device import find_gpu
 
@@ -31,6 +31,10 @@ def foreign_model(path, shape):
 @pytest.fixture
 def in_this_process(monkeypatch):
     monkeypatch.setattr(sweep, "_measure_apart", lambda case, *_: measure(case, BRIEF, time.time()))
+
+
+def deploy(out, *options):
+    app(["deploy", str(exported()), "--out", str(out), *options], standalone_mode=False)
 
 
 def test_the_commands_time_report_and_compare(tmp_path):
@@ -84,24 +88,24 @@ def test_an_ultralytics_style_engine_is_timed_by_events(tmp_path, fake_gpu):  # 
 
 
 def test_deploy_times_the_engine_that_it_checked(tmp_path, fake_gpu, in_this_process, capsys):  # noqa: F811
-    deploy(str(exported()), tmp_path / "out")
+    deploy(tmp_path / "out")
     assert capsys.readouterr().out.endswith(f"--model {tmp_path / 'out/model.engine'}\n")
     (result,) = read_results(tmp_path / "out/latency.json")
     assert (result["hardware"], result["precision"]) == (fake_gpu.gpu.name, "fp16")
     assert result["network"]["p50_ms"] == 1.5
     with pytest.raises(WheatedgeError, match="already exists"):
-        deploy(str(exported()), tmp_path / "out")
+        deploy(tmp_path / "out")
 
 
 def test_deploy_removes_only_what_it_wrote(tmp_path, fake_gpu, in_this_process):  # noqa: F811
     out, names = tmp_path / "out", ["model.engine", "model.engine.json", "latency.html"]
-    deploy(str(exported()), out)
-    deploy(str(exported()), out, target="cpu", overwrite=True)
+    deploy(out)
+    deploy(out, "--target=cpu", "--overwrite")
     assert {path.name for path in out.glob("[!.]*")} == {"model.onnx", "latency.json", names[2]}
     for name in names:
         (out / name).write_text("mine")
     for target in ("cpu", "tensorrt"):
-        deploy(str(exported()), out, target=target, overwrite=True)
+        deploy(out, f"--target={target}", "--overwrite")
         assert [path.read_bytes() for path in out.iterdir()].count(b"mine") == len(names)
 
 
@@ -111,7 +115,7 @@ def test_deploy_without_a_gpu_does_not_report_the_engine_as_run(
 ):
     pytest.importorskip("tensorrt_rtx")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    deploy(str(exported()), tmp_path)
+    deploy(tmp_path)
     said = capsys.readouterr().out
     assert "engine was not timed" in said
     assert said.endswith(f"--model {tmp_path / 'model.onnx'}\n")

@@ -14,7 +14,7 @@ from wheatedge.export.compile import compile_plan
 from wheatedge.export.runtime.gpu import find_tensorrt
 from wheatedge.export.runtime.open import open_runtime
 from wheatedge.system.device import Gpu, find_gpu
-from wheatedge.system.doctor.trials import _tiny_network
+from wheatedge.system.doctor.self_tests import _tiny_network
 
 
 @pytest.fixture(autouse=True)

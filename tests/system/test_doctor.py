@@ -13,7 +13,7 @@ from wheatedge import Detector, WheatedgeError
 from wheatedge.export.build import build_engine
 from wheatedge.export.runtime import onnx_runtime
 from wheatedge.system.device import find_gpu
-from wheatedge.system.doctor import findings, trials
+from wheatedge.system.doctor import findings, self_tests
 from wheatedge.system.machine import command_for_all_cores
 
 
@@ -38,8 +38,8 @@ def test_doctor_reports_a_crash_and_an_error_and_finds_the_rest_sound(aborting_o
 
 
 def test_doctors_tiny_network_in_onnx_runtime_and_as_an_engine(fake_gpu):  # noqa: F811
-    assert trials.onnx_runtime().endswith("as NumPy does")
-    assert trials.engine_run().endswith("with a CUDA graph")
+    assert self_tests.onnx_runtime().endswith("as NumPy does")
+    assert self_tests.engine_run().endswith("with a CUDA graph")
 
 
 @pytest.mark.parametrize(

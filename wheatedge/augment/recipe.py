@@ -1,7 +1,5 @@
 """A recipe: the probabilities and ranges from which augmentations are drawn."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,10 +1,9 @@
 """`wheatedge doctor`."""
 
-import json
-
 import typer
 
 from wheatedge.cli.arguments import AsJson
+from wheatedge.cli.progress import print_json
 from wheatedge.errors import WheatedgeError
 
 
@@ -27,6 +26,6 @@ def doctor(as_json: AsJson = False) -> None:
             show(f"{'':<23}in the wheatedge folder, run: {finding.mend}")
     if as_json:
         parts = [finding._asdict() for finding in findings]
-        typer.echo(json.dumps({"machine": machine, "parts": parts}, indent=2))
+        print_json({"machine": machine, "parts": parts})
     if broken := [finding.part for finding in findings if finding.state == "broken"]:
         raise WheatedgeError(f"Installed but not working: {', '.join(broken)}.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wheatedge.cli.arguments import Overwrite
+from wheatedge.cli.arguments import Overwrite, given
 
 Source = Annotated[
     str,
@@ -34,6 +34,7 @@ _PRECISIONS = "fp32|fp16|int8"
 
 
 def export(
+    context: typer.Context,
     model: Source,
     out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
     size: Size = None,
@@ -48,22 +49,11 @@ def export(
     """Write a model as ONNX, checked against the original, in FP32, FP16 or INT8."""
     from wheatedge.export.export import export_model
 
-    export_model(
-        model,
-        out,
-        size=size,
-        queries=queries,
-        decoder_layers=decoder_layers,
-        precision=precision,
-        target=target,
-        calibrate=calibrate,
-        max_loss=max_loss,
-        overwrite=overwrite,
-        say=typer.echo,
-    )
+    export_model(out=out, **given(context, "out"), say=typer.echo)
 
 
 def build(
+    context: typer.Context,
     model: Annotated[Path, typer.Argument(help="An .onnx file from `wheatedge export`.")],
     out: Annotated[Path, typer.Option(help="The .engine file to write.")],
     max_batch: MaxBatch = 1,
@@ -76,18 +66,11 @@ def build(
     """Build a TensorRT engine for this machine, and check it on the model's probe image."""
     from wheatedge.export.build import build_engine
 
-    build_engine(
-        model,
-        out,
-        max_batch=max_batch,
-        tuned_batch=tuned_batch,
-        workspace_mib=workspace_mib,
-        overwrite=overwrite,
-        say=typer.echo,
-    )
+    build_engine(model, out, **given(context, "model", "out"), say=typer.echo)
 
 
 def deploy(
+    context: typer.Context,
     model: Source,
     out: Annotated[
         Path | None, typer.Option(help="The folder for the results. [default: MODEL-deployed]")
@@ -113,19 +96,7 @@ def deploy(
 
     out = out or Path(f"{Path(model).stem}-deployed")
     reports = report_paths(out / "latency.json", overwrite)
-    ready = deploy_model(
-        model,
-        out,
-        reports=reports,
-        size=size,
-        precision=precision,
-        target=target,
-        calibrate=calibrate,
-        max_loss=max_loss,
-        max_batch=max_batch,
-        overwrite=overwrite,
-        say=typer.echo,
-    )
+    ready = deploy_model(out=out, **given(context, "out"), reports=reports, say=typer.echo)
     is_engine = ready.suffix == ".engine"
     if target == "tensorrt" and not is_engine:
         typer.echo("The engine was not timed. The figures below are the ONNX file's, on the CPU.")

@@ -52,12 +52,8 @@ def find_gpu(index: int = 0) -> Gpu | None:
         driver.cuDeviceGetAttribute(ctypes.byref(value), which, device)
         return value.value
 
-    major, minor, version = (
-        attribute(_CAPABILITY_MAJOR),
-        attribute(_CAPABILITY_MINOR),
-        ctypes.c_int(),
-    )
-    driver.cuDriverGetVersion(ctypes.byref(version))
+    major, minor = attribute(_CAPABILITY_MAJOR), attribute(_CAPABILITY_MINOR)
+    driver.cuDriverGetVersion(ctypes.byref(version := ctypes.c_int()))
     cuda = min(version.value // 1000, 13 if (major, minor) >= _OLDEST_FOR_CUDA_13 else 12)
     return Gpu(name.value.decode(), f"{major}.{minor}", bool(attribute(_INTEGRATED)), cuda)
 

@@ -24,15 +24,15 @@ class _Part(NamedTuple):
     modules: tuple[str, ...]
     packages: tuple[str, ...]
     """Those whose versions are worth showing."""
-    trial: str
-    """A function of `trials`."""
+    self_test: str
+    """A function of `self_tests`."""
     mend: str
 
 
 def examine() -> Iterator[Finding]:
     """An optional part that is absent is no fault: a field device needs few of them."""
     for part in _parts():
-        if part.trial == "engine_run" and not find_gpu():
+        if part.self_test == "engine_run" and not find_gpu():
             yield Finding(part.name, "not run", "no NVIDIA GPU was found")
         else:
             yield _examine(part)
@@ -80,7 +80,7 @@ def _examine(part: _Part) -> Finding:
     # In a process of its own, since a library may crash, and not only raise.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         try:
-            works, detail = pool.submit(_attempt, part.trial).result()
+            works, detail = pool.submit(_attempt, part.self_test).result()
         except BrokenProcessPool:
             works, detail = False, "it crashed"
     if works:
@@ -88,11 +88,11 @@ def _examine(part: _Part) -> Finding:
     return Finding(part.name, "broken", detail + suffix, part.mend)
 
 
-def _attempt(trial: str) -> tuple[bool, str]:
+def _attempt(self_test: str) -> tuple[bool, str]:
     try:
-        from wheatedge.system.doctor import trials
+        from wheatedge.system.doctor import self_tests
 
-        return True, getattr(trials, trial)()
+        return True, getattr(self_tests, self_test)()
     except Exception as error:  # A broken library may raise anything, and that is the finding.
         return False, (str(error).strip().splitlines() or [type(error).__name__])[0]
 

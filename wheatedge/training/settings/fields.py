@@ -1,7 +1,5 @@
 """Everything that decides a training run, as plain data."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

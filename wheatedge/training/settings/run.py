@@ -1,7 +1,5 @@
 """From a user's options to a run: its data and every decision, fixed before the first step."""
 
-from __future__ import annotations
-
 import os
 import zlib
 from collections.abc import Iterable, Sequence
