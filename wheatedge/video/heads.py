@@ -67,7 +67,9 @@ def _side_by_side(ours: np.ndarray, theirs: np.ndarray, reach: float) -> np.ndar
     return np.stack([own, order[starts[own] + np.arange(len(own)) - own.searchsorted(own)]], axis=1)
 
 
-def _pair(pairs: np.ndarray, distances: np.ndarray, heads: list[Head], known: dict[int, Head]) -> None:
+def _pair(
+    pairs: np.ndarray, distances: np.ndarray, heads: list[Head], known: dict[int, Head]
+) -> None:
     """Give each box that has none the nearest head that is free, the closest pairs first."""
     is_close, taken = distances < _SAME_HEAD, set(known.values())
     for box, head in pairs[is_close][np.argsort(distances[is_close])].tolist():
