@@ -12,6 +12,7 @@ from wheatedge.data.dataset import Sample
 from wheatedge.data.folders import photos_under
 from wheatedge.drawing import save_figure
 from wheatedge.evaluation.classes import match_classes
+from wheatedge.evaluation.plots import plot_confusion
 from wheatedge.evaluation.scoring import Evaluation, evaluate_detector
 
 
@@ -50,6 +51,13 @@ def test_each_class_is_scored_alone():
     first, second = result.by_class.values()
     assert (first.precision, first.recall, first.count_bias) == (2 / 3, 1, 1)
     assert (second.precision, second.recall, second.count_bias) == (1, 0.5, -1)
+
+
+def test_the_confusion_plot_has_labels_down_and_detections_across(tmp_path, figures):
+    labels, boxes = truth(grid(4), [0, 0, 1, 1]), found(grid(3), labels=[0, 0, 0])
+    plot_confusion(Evaluation(Dataset((labels,), ("a", "b")), [boxes], 0.5), tmp_path / "c.png")
+    cells = {text.get_position(): text.get_text() for text in figures[0].axes[0].texts}
+    assert cells == {(0, 0): "2\n100.0%", (0, 1): "1\n50.0%", (2, 1): "1\n50.0%"}
 
 
 def test_tuning_replaces_a_threshold_that_does_not_suit(sample):

@@ -144,7 +144,10 @@ def test_the_cpu_form_stays_in_integers_from_the_pixels_to_the_pyramid():
 
 
 def test_the_large_preset_has_a_cpu_form_too():
-    outputs = OnnxModel.load(exported("wh-detr-l", "int8")).open().run(fields(2))
+    model = OnnxModel.load(exported("wh-detr-l", "int8"))
+    kinds = Counter(node.op_type for node in model.proto.graph.node)
+    assert kinds["QLinearConv"] > 5 * kinds["Conv"]
+    outputs = model.open().run(fields(2))
     assert all(np.isfinite(output).all() for output in outputs)
 
 
