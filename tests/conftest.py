@@ -4,6 +4,12 @@ from pathlib import Path
 import pytest
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _spare_the_users_cache(tmp_path_factory):
+    os.environ["WHEATEDGE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("WHEATEDGE_CACHE_GB", None)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds `gwhd/` and `formats/`, which are not part of the repository."""

@@ -39,7 +39,7 @@ def run_passes(loader, passes=2):
 @on_each_device
 @pytest.mark.usefixtures("fake_dali")
 @pytest.mark.parametrize(
-    ("cache", "later"), [("auto", "thin"), ("ram", "thin"), ("stream", "dali")]
+    ("cache", "later"), [("auto", "thin"), ("ram", "thin"), ("disk", "thin"), ("stream", "dali")]
 )
 def test_dali_is_taken_while_there_is_decoding_to_do(mixed, device, cache, later, caplog):
     assert run_passes(preferring_dali(mixed, device, cache=cache)) == ["dali", later]
@@ -55,7 +55,8 @@ def test_one_pipeline_serves_every_pass_and_the_caller_reads_no_file(mixed, devi
 
 @on_each_device
 @pytest.mark.parametrize("fault", ["channels", "first failure", "late failure"])
-def test_a_faulty_dali_is_left_and_spoils_nothing(mixed, device, fault, fake_dali, caplog):  # noqa: F811
+@pytest.mark.parametrize("cache", ["auto", "disk"])
+def test_a_faulty_dali_is_left_and_spoils_nothing(mixed, device, cache, fault, fake_dali, caplog):  # noqa: F811
     decoded = count()
 
     def spoil(image):
@@ -64,7 +65,7 @@ def test_a_faulty_dali_is_left_and_spoils_nothing(mixed, device, fault, fake_dal
         return image[..., ::-1] if fault == "channels" else image
 
     fake_dali.spoil = spoil
-    assert run_passes(preferring_dali(mixed, device)) == ["dali", "thin"]
+    assert run_passes(preferring_dali(mixed, device, cache=cache)) == ["dali", "thin"]
     (message,) = [text for text in caplog.messages if "without DALI" in text]
     print(message)
     assert ("differs" if fault == "channels" else "nvJPEG could not start") in message
@@ -73,7 +74,7 @@ def test_a_faulty_dali_is_left_and_spoils_nothing(mixed, device, fault, fake_dal
 def test_another_decoders_rounding_is_allowed(real_data, fake_dali, caplog):  # noqa: F811
     rng = np.random.default_rng(0)
     fake_dali.spoil = lambda x: (x + rng.integers(-3, 4, x.shape)).clip(0, 255).astype(np.uint8)
-    next(iter(preferring_dali(real_data / "gwhd", cache="stream")))
+    next(iter(preferring_dali(real_data / "gwhd", cache="stream", recipe="wh-detr")))
     assert "DALI" not in caplog.text
 
 

@@ -55,6 +55,8 @@ class Levels:
     """The octave of the table's first column."""
     words: NDArray[np.int64]
     """Words that each image takes, its header included."""
+    reductions: NDArray[np.int64]
+    """The factor by which each image may be reduced as it is decoded."""
 
     def serves(self, least_zoom: float, most_zoom: float) -> bool:
         coarsest = self.finest - self.table.shape[1] + 1
@@ -70,7 +72,22 @@ class Levels:
         ]
 
 
-def lay_out(sizes: np.ndarray, scales: np.ndarray, least_zoom: float, most_zoom: float) -> Levels:
+def reductions_for(
+    sizes: np.ndarray, scales: np.ndarray, most_zoom: float, reducible: Any
+) -> NDArray[np.int64]:
+    """The most of 1, 2, 4 and 8 that divides each image's sides and leaves its finest level."""
+    finest = scaled_sizes(sizes, scales * 2.0 ** max(octave_for(most_zoom), 0))
+    fits = (((sizes % by == 0) & (sizes // by >= finest)).all(axis=1) for by in (2, 4, 8))
+    return 1 << sum(fit & reducible for fit in fits)
+
+
+def lay_out(
+    sizes: np.ndarray,
+    scales: np.ndarray,
+    least_zoom: float,
+    most_zoom: float,
+    reducible: Any = False,
+) -> Levels:
     """Levels for images of these sizes (n, 2) and usual scales (n,), over a range of zooms."""
     finest = max(octave_for(most_zoom), 0)
     octaves = range(finest, min(octave_for(least_zoom), -_SPARE_OCTAVES) - 1, -1)
@@ -86,4 +103,4 @@ def lay_out(sizes: np.ndarray, scales: np.ndarray, least_zoom: float, most_zoom:
         level["start"] = np.where(repeats, finer["start"], words)
         # Sampling the last row also reads, with no weight, the row below and a word beyond.
         words += np.where(repeats, 0, stride * (height + 1) + _LINE_WORDS)
-    return Levels(table, finest, words)
+    return Levels(table, finest, words, reductions_for(sizes, scales, most_zoom, reducible))

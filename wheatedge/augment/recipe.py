@@ -16,6 +16,9 @@ MASK_COLOURS = ("dominant", "unclipped-dominant", "black", "grey", "white", "ran
 class Recipe(Options):
     """Every `p_` field is a probability, and `Recipe()` only resizes and pads."""
 
+    reduce_jpeg: bool = one_of(False, (False, True))
+    """Let the decoder shrink a JPEG that is shown at half its size or less, which is faster."""
+
     # Masking acts in the source image, before everything else. The names are BBoxCut's.
     masking: str = one_of("none", MASKINGS)
     mask_colour: str = one_of("dominant", MASK_COLOURS)
@@ -121,7 +124,9 @@ RECIPES = {
     "cutout": Recipe(masking="cutout", mask_colour="black"),
     "region-erase": Recipe(masking="region-erase", mask_colour="random"),
     "wh-detr": _WH_DETR,
-    "full": _WH_DETR.changed(masking="bboxcut", mask_colour="unclipped-dominant", p_mosaic=1.0),
+    "full": _WH_DETR.changed(
+        reduce_jpeg=True, masking="bboxcut", mask_colour="unclipped-dominant", p_mosaic=1.0
+    ),
     # Training's default. Free rotation loosens boxes, and with mosaics it slows a short run.
     "quick": Recipe(
         masking="bboxcut",

@@ -12,6 +12,7 @@ from wheatedge.cli import (
     bench_detectors,
     bench_loader,
     bench_video,
+    cache,
     count,
     demo,
     doctor,
@@ -50,6 +51,7 @@ app.command()(export.export)
 app.command()(export.build)
 app.command()(export.deploy)
 app.command()(doctor.doctor)
+app.command()(cache.cache)
 bench.command()(bench_loader.loader)
 bench.command()(bench_loader.loader_parts)
 bench.command()(bench_detectors.train)

@@ -37,9 +37,12 @@ def image_size(path: Path | str) -> tuple[int, int]:
     return read_header(Path(path)).size
 
 
-def read_image(path: Path | str) -> NDArray[np.uint8]:
-    """Decode to a new (height, width, 3) RGB array, upright by EXIF."""
-    return _read(Path(path)).rgb
+def read_image(path: Path | str, reduction: int = 1) -> NDArray[np.uint8]:
+    """Decode to a new (height, width, 3) RGB array, upright by EXIF.
+
+    With a `reduction` of 2, 4 or 8, an ordinary JPEG comes out that many times smaller, and sooner.
+    """
+    return _read(Path(path), reduction).rgb
 
 
 def read_pixels(path: Path | str) -> Pixels:
@@ -51,10 +54,10 @@ def read_pixels(path: Path | str) -> Pixels:
     return Pixels(rgb, valid)
 
 
-def _read(path: Path) -> Pixels:
+def _read(path: Path, reduction: int = 1) -> Pixels:
     with open_image(path) as (image, file):
         orientation = orientation_of(image)
-        bands = _decode(image, file, path)
+        bands = _decode(image, file, path, reduction)
     orientation = 1 if bands.upright else orientation
     rgb = bands.rgb()
     if bands.valid is None:
@@ -64,7 +67,7 @@ def _read(path: Path) -> Pixels:
     return Pixels(_turn_upright(rgb, orientation), valid)
 
 
-def _decode(image: ImageFile.ImageFile, file: BinaryIO, path: Path) -> Bands:
+def _decode(image: ImageFile.ImageFile, file: BinaryIO, path: Path, reduction: int) -> Bands:
     if image.format in ("TIFF", "HEIF") and not ends_properly(image, file, path.stat().st_size):
         raise ValueError("it ends before its pixels do")
     if isinstance(image, TiffFile):
@@ -77,7 +80,8 @@ def _decode(image: ImageFile.ImageFile, file: BinaryIO, path: Path) -> Bands:
         inks = Image.frombytes("CMYK", image.size, ~decode_jpeg(content, "CMYK"))
         return Bands(np.array(inks.convert("RGB")))
     if image.format == "JPEG":
-        return Bands(decode_jpeg(content))
+        least = (image.width // reduction, image.height // reduction) if reduction > 1 else (0, 0)
+        return Bands(decode_jpeg(content, least=least))
     if image.format == "PNG" and content.rfind(b"IEND") < 0:
         raise ValueError("it ends before its pixels do")  # Before libpng prints its own error.
     return _apart_from_alpha(decode_with_opencv(content), image)

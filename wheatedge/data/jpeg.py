@@ -7,6 +7,7 @@ even a harmless one. So harmless quirks are taken out of the file, and the rest 
 import io
 import re
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import simplejpeg
@@ -19,10 +20,18 @@ _SCAN, _PROGRESSIVE_FRAMES = 0xDA, (0xC2, 0xCA)
 _JFIF, _ADOBE = 0xE0, 0xEE
 
 
-def decode_jpeg(content: bytes, colours: str = "RGB") -> NDArray[np.uint8]:
-    """(height, width, channels) in "RGB", or in "CMYK" as stored. ValueError names any damage."""
+def decode_jpeg(
+    content: bytes, colours: str = "RGB", least: tuple[int, int] = (0, 0)
+) -> NDArray[np.uint8]:
+    """(height, width, channels) in "RGB", or in "CMYK" as stored. ValueError names any damage.
+
+    It may be reduced to no less than the width and height `least`.
+    """
+    strictly = partial(
+        simplejpeg.decode_jpeg, colorspace=colours, min_width=least[0], min_height=least[1]
+    )
     with suppress(ValueError, KeyError):
-        return _strictly(content, colours)
+        return strictly(content)
     body = _without_quirks(content)
     # Some cameras pad with zeros. The data itself may end in a zero or two.
     bare = body.rstrip(b"\0")
@@ -32,8 +41,8 @@ def decode_jpeg(content: bytes, colours: str = "RGB") -> NDArray[np.uint8]:
         return _with_rare_sampling(body[: len(bare) + 3], colours)
     for zeros in range(min(3, len(body) - len(bare))):
         with suppress(ValueError):
-            return _strictly(bare + bytes(zeros + bare.endswith(b"\xff")) + END, colours)
-    return _strictly(body + END, colours)
+            return strictly(bare + bytes(zeros + bare.endswith(b"\xff")) + END)
+    return strictly(body + END)
 
 
 def is_clean(content: bytes) -> bool:
@@ -42,10 +51,6 @@ def is_clean(content: bytes) -> bool:
         simplejpeg.decode_jpeg(content, "GRAY", min_height=1, min_width=1)
         return True
     return False
-
-
-def _strictly(content: bytes, colours: str) -> NDArray[np.uint8]:
-    return simplejpeg.decode_jpeg(content, colours, fastdct=False, fastupsample=False)
 
 
 def _without_quirks(content: bytes) -> bytes:

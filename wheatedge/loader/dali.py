@@ -111,7 +111,7 @@ class _Work:
         for number, step in enumerate(epoch.steps):
             missing = epoch.missing(range(admitted, step.reach.stop))
             admitted = step.reach.stop
-            wanted = [at for at in missing if not epoch.is_cached(at)]
+            wanted = [at for at in missing if epoch.is_decoded_whole(at)]
             files = zip(wanted, self.pool.map(_encoded, map(epoch.path, wanted)), strict=True)
             encoded = {at: data for at, data in files if data is not None}
             others = [at for at in missing if at not in encoded]

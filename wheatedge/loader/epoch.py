@@ -16,6 +16,7 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.loader.backend import Backend
 from wheatedge.loader.batch import Batch
 from wheatedge.loader.cache import Cache
+from wheatedge.loader.disk import DiskCache
 
 
 class Step(NamedTuple):
@@ -52,7 +53,7 @@ class Epoch:
             for start, end in pairwise(bounds)
         ]
         self._paths, self._sizes, self._levels, self._cache = paths, sizes, levels, cache
-        self._direct = cache.kind in (("ram", "disk") if backend.gpu is None else ("gpu",))
+        self._direct = cache.kind == ("ram" if backend.gpu is None else "gpu")
         if self._direct:
             self._words, self._headers = cache.words, cache.headers[order]
         else:
@@ -61,13 +62,17 @@ class Epoch:
             np.maximum.at(lengths, slots, levels.words[order])
             self._words = backend.allocate(int(lengths.sum()))
             self._headers = (np.cumsum(lengths) - lengths)[slots]
+        if cache.file:
+            cache.file.reload()
         self._planner = planner(order=order, headers=self._headers)
 
     def path(self, position: int) -> Path:
         return self._paths[self.order[position]]
 
-    def is_cached(self, position: int) -> bool:
-        return bool(self._cache.ready[self.order[position]])
+    def is_decoded_whole(self, position: int) -> bool:
+        """Whether admitting it takes all of its file's pixels, which DALI could then supply."""
+        sample = self.order[position]
+        return not self._cache.ready[sample] and self._levels.reductions[sample] == 1
 
     def missing(self, positions: range) -> list[int]:
         """Those of these positions that must be admitted before the kernels can read them."""
@@ -81,22 +86,43 @@ class Epoch:
         sample, cache = self.order[position], self._cache
         length = self._levels.words[sample]
         words = self._words[self._headers[position] :][:length]
+        if cache.file:
+            return self._admit_by_disk(cache.file, sample, words, image)
         mirrored = cache.words is not None and not self._direct
         mirror = (
             torch.from_numpy(cache.words[cache.headers[sample] :][:length]) if mirrored else None
         )
-        if self.is_cached(position):
+        if cache.ready[sample]:
             if mirror is not None:
                 words.copy_(mirror)
             return
-        if image is None:
-            image = read_image(self.path(position))
-        if tuple(image.shape[1::-1]) != tuple(self._sizes[sample]):
-            raise WheatedgeError(f"{self.path(position)} changed its size while it was being read.")
-        self.backend.ingest(image, words, self._levels.steps(sample))
+        self._ingest(sample, words, image)
         if mirror is not None:
             mirror.copy_(words)
         cache.ready[sample] = cache.words is not None
+
+    def _admit_by_disk(self, file: DiskCache, sample: int, words: Any, image: Any) -> None:
+        on_gpu = self.backend.gpu is not None
+        host = np.empty(len(words), np.int32) if on_gpu else words
+
+        def decode() -> np.ndarray:
+            words[:] = 0  # Padding too is then the same, whichever run writes it.
+            self._ingest(sample, words, image)
+            return words.cpu().numpy() if on_gpu else words
+
+        if not file.fetch(sample, host):
+            file.keep(sample, decode)
+        elif on_gpu:
+            words.copy_(torch.from_numpy(host))
+
+    def _ingest(self, sample: int, words: Any, image: Any) -> None:
+        path, size = self._paths[sample], self._sizes[sample]
+        reduction = int(self._levels.reductions[sample])
+        if image is None:
+            image = read_image(path, reduction)
+        if tuple(image.shape[1::-1]) not in (tuple(size), tuple(size // reduction)):
+            raise WheatedgeError(f"{path} changed its size while it was being read.")
+        self.backend.ingest(image, words, self._levels.steps(sample))
 
     def jobs(self, step: Step) -> list[Callable[[], Batch]]:
         plan = self._planner.plan(step.own.start, step.own.stop)

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 import torch
 
-from wheatedge.augment.levels import Levels, lay_out
+from wheatedge.augment.levels import Levels, lay_out, reductions_for
 from wheatedge.augment.plan import Planner, Sources
 from wheatedge.augment.recipe import Recipe, resolve_recipe
 from wheatedge.data.dataset import Dataset
@@ -24,7 +24,7 @@ from wheatedge.kernels.records import MAX_LEVEL_SIDE, MAX_OUTPUT_SIDE
 from wheatedge.loader import shards
 from wheatedge.loader.backend import Backend, open_backend
 from wheatedge.loader.batch import Batch
-from wheatedge.loader.cache import CACHES, fingerprint, open_cache
+from wheatedge.loader.cache import CACHES, are_jpeg, fingerprint, open_cache
 from wheatedge.loader.epoch import Epoch
 from wheatedge.loader.paths import PATHS, Paths
 
@@ -82,6 +82,7 @@ class Loader:
         self._wanted_cache = cache
         self._paths = Paths(path, self._backend.gpu, batch_size, threads)
         self._photos = [sample.path for sample in self.dataset.samples]
+        self._are_jpeg = are_jpeg(self._photos)
         # Levels stay at the first size's scale, so that a later size can read them too.
         self._level_size = size
         self._files = ""
@@ -113,7 +114,10 @@ class Loader:
     @property
     def path(self) -> str:
         """What will drive the kernels in the next pass: dali or thin."""
-        return self._paths.choose(self._photos[at] for at in np.flatnonzero(self._cache.ready == 0))
+        return self._path_for((self._cache.ready == 0) & (self._levels.reductions == 1))
+
+    def _path_for(self, undecoded: np.ndarray) -> str:
+        return self._paths.choose(self._photos[at] for at in np.flatnonzero(undecoded))
 
     def __repr__(self) -> str:
         processor = "the CPU" if self._backend.gpu is None else f"GPU {self._backend.gpu}"
@@ -171,19 +175,25 @@ class Loader:
         zooms = [self._level_zoom() * zoom for zoom in self.recipe.zooms()]
         files = fingerprint(self._photos)
         if files != self._files:
-            sizes = [image_size(path) for path in self._photos]
-            self._sources = Sources.of(self.dataset.samples, sizes)
-        elif self._levels.serves(*zooms):
-            return
-        levels = lay_out(self._sources.sizes, self._scales(self._level_size), *zooms)
+            self._sources = Sources.of(self.dataset.samples, [*map(image_size, self._photos)])
+        # The paper's dominant colour is that of all the pixels.
+        may_reduce = self.recipe.reduce_jpeg and self.recipe.mask_colour != "dominant"
+        sizes, scales = self._sources.sizes, self._scales(self._level_size)
+        reducible = self._are_jpeg & may_reduce
+        if files == self._files and self._levels.serves(*zooms):
+            reductions = reductions_for(sizes, scales, zooms[1], reducible)
+            if np.array_equal(reductions, self._levels.reductions):
+                return
+        levels = lay_out(sizes, scales, zooms[0], zooms[1], reducible)
         sides = np.maximum(levels.table["width"], levels.table["height"])[:, 0]
         if sides.max() > MAX_LEVEL_SIDE:
             raise WheatedgeError(
                 f"{self._photos[sides.argmax()]} is over {MAX_LEVEL_SIDE} px long at this scale: "
                 "cut it into pieces, or lower the scale."
             )
-        shared = self._world_size > 1
-        self._cache = open_cache(self._wanted_cache, levels, files, self._backend, shared)
+        shared, dali = self._world_size > 1, self._path_for(levels.reductions == 1) == "dali"
+        parts = self._photos, files, sizes, levels, self._backend
+        self._cache = open_cache(self._wanted_cache, *parts, shared=shared, dali=dali)
         self._levels, self._files = levels, files
 
 

@@ -88,7 +88,7 @@ class Paths:
                 for batch in batches:
                     if not self._checked:
                         ready = np.zeros_like(cache.ready)
-                        no_cache = replace(cache, kind="stream", words=None, ready=ready)
+                        no_cache = replace(cache, kind="stream", words=None, ready=ready, file=None)
                         (expected,) = self._thin(epoch, no_cache, bounds[:2])
                         require_alike(batch.images, expected.images)
                         self._checked = True
@@ -98,6 +98,8 @@ class Paths:
         except Exception as error:  # A broken library may raise anything.
             reason = (str(error).strip().splitlines() or [repr(error)])[0].rstrip(".:")
         cache.ready[:] = 0  # What DALI decoded is in doubt.
+        if cache.file:
+            cache.file.forget()
         rest = self._thin(epoch, cache, bounds[done:])
         batch = next(rest)  # If a photo is at fault, this says so, and DALI is not blamed.
         self._prefers_dali = False
