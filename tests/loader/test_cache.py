@@ -74,7 +74,7 @@ def test_a_changed_image_is_never_served_stale(tmp_path, route, cache):
 
 
 def test_ranks_share_one_file(mixed, decodes):
-    ranks = [Loader(mixed, rank=rank, world_size=2, **THIN) for rank in range(2)]
+    ranks = [Loader(mixed, rank=rank, world_size=2, cache="disk", **THIN) for rank in range(2)]
     for _ in range(3):
         list(ranks[0]), list(ranks[1])
     assert decodes() == {1: 101} and len(disk.stored()) == 1

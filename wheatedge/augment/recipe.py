@@ -16,9 +16,6 @@ MASK_COLOURS = ("dominant", "unclipped-dominant", "black", "grey", "white", "ran
 class Recipe(Options):
     """Every `p_` field is a probability, and `Recipe()` only resizes and pads."""
 
-    reduce_jpeg: bool = one_of(False, (False, True))
-    """Let the decoder shrink a JPEG that is shown at half its size or less, which is faster."""
-
     # Masking acts in the source image, before everything else. The names are BBoxCut's.
     masking: str = one_of("none", MASKINGS)
     mask_colour: str = one_of("dominant", MASK_COLOURS)
@@ -93,6 +90,9 @@ class Recipe(Options):
     p_sharpen: float = within(0.0)
     sharpen: tuple[float, float] = within((0.3, 1.5), 0, 4)
     """The amount of an unsharp mask."""
+
+    reduce_jpeg: bool = one_of(False, (False, True))
+    """Let the decoder shrink a JPEG that is shown at half its size or less, which is faster."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -87,7 +87,8 @@ class Epoch:
         length = self._levels.words[sample]
         words = self._words[self._headers[position] :][:length]
         if cache.file:
-            return self._admit_by_disk(cache.file, sample, words, image)
+            self._admit_by_disk(cache.file, sample, words, image)
+            return
         mirrored = cache.words is not None and not self._direct
         mirror = (
             torch.from_numpy(cache.words[cache.headers[sample] :][:length]) if mirrored else None
