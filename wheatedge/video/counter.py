@@ -12,10 +12,10 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.inference.detector import Detector, Judged
 from wheatedge.inference.trust import kind_of
 from wheatedge.pixels import AnyImage, as_pixels
-from wheatedge.video.finder import Finder
+from wheatedge.video.finder import KeyframeDetector
 from wheatedge.video.ground import Ground, Head, Keyframe, Link
-from wheatedge.video.heads import enter
-from wheatedge.video.motion import Glimpse
+from wheatedge.video.heads import register_heads
+from wheatedge.video.motion import SmallFrame
 from wheatedge.video.track import Track
 
 _LEAST_NEW = 0.03
@@ -30,18 +30,18 @@ _DOUBTFUL = 0.5
 
 
 @dataclass(eq=False)
-class _Choice:
+class _Candidate:
     """A frame that may become a keyframe."""
 
     number: int
     pixels: np.ndarray
-    glimpse: Glimpse
+    small: SmallFrame
     pose: np.ndarray
     new_share: float
 
     @property
     def merit(self) -> float:
-        return self.new_share * self.glimpse.sharpness**2
+        return self.new_share * self.small.sharpness**2
 
 
 class VideoCounter:
@@ -52,13 +52,14 @@ class VideoCounter:
     """
 
     def __init__(self, detector: Detector | None = None, mm_per_pixel: float | None = None) -> None:
-        self.finder = Finder(detector or Detector(), mm_per_pixel)
+        self.finder = KeyframeDetector(detector or Detector(), mm_per_pixel)
         self._track = Track()
         self._ground = Ground((0, 0))
         self._counted_to = np.eye(3)
         """The pose at which the camera last saw no new ground."""
         self._reach = _MOST_NEW
-        self._choices: list[_Choice] = []
+        """How much of the view may change from that pose before a keyframe must be made."""
+        self._candidates: list[_Candidate] = []
         self._network = ThreadPoolExecutor(1)
         self._waiting: deque[tuple[Keyframe, list[Link], Future[Judged]]] = deque()
         self.count = self.frames = self.keyframes = 0
@@ -100,14 +101,14 @@ class VideoCounter:
             self._ground = Ground(pixels.shape[1::-1])
         if pixels.shape[1::-1] != tuple(self._ground.size):
             raise WheatedgeError("The frames of one video must all have the same size.")
-        glimpse = Glimpse(pixels)
-        if not self._track.follow(glimpse) and self._track.can_restart(glimpse):
-            self._run_choices()
-            self._track.restart(glimpse)
-            # No keyframe lies behind these frames, so one is needed before the camera leaves.
+        small = SmallFrame(pixels)
+        if not self._track.follow(small) and self._track.can_restart(small):
+            self._run_candidates()
+            self._track.restart(small)
+            # No keyframe covers this ground yet, so make one as soon as the camera moves.
             self._counted_to, self._reach = self._track.pose, _LEAST_NEW
         if self.pose is not None:
-            self._consider(pixels, glimpse)
+            self._consider(pixels, small)
         self.frames += 1
         return self._collect(_MOST_WAITING)
 
@@ -116,52 +117,52 @@ class VideoCounter:
 
         Without `wait`, heads that the network has yet to find are returned by a later call.
         """
-        self._run_choices()
+        self._run_candidates()
         return self._collect(0 if wait else _MOST_WAITING)
 
     def close(self) -> None:
         """Stop the network's thread, so that the detector may be closed without a `flush`."""
         self._network.shutdown(cancel_futures=True)
 
-    def _consider(self, pixels: np.ndarray, glimpse: Glimpse) -> None:
-        """Keep the best frame so far, and the one with most new ground, until one must be run."""
+    def _consider(self, pixels: np.ndarray, small: SmallFrame) -> None:
+        """Hold two candidates for the next keyframe: the best, and the one with most new ground."""
         moved = self._ground.share_outside([np.linalg.inv(self._counted_to) @ self._track.pose])
-        if self._choices and moved > self._reach:
-            self._run(self._choices.pop(0))
-        elif self._choices and self.frames - max(c.number for c in self._choices) > _PATIENCE:
-            self._run_choices()
+        if self._candidates and moved > self._reach:
+            self._run(self._candidates.pop(0))
+        elif self._candidates and self.frames - max(c.number for c in self._candidates) > _PATIENCE:
+            self._run_candidates()
         pose = self._track.pose
-        choice = _Choice(self.frames, pixels, glimpse, pose, self._ground.new_share(pose))
-        if choice.new_share < _LEAST_NEW:
+        candidate = _Candidate(self.frames, pixels, small, pose, self._ground.new_share(pose))
+        if candidate.new_share < _LEAST_NEW:
             self._counted_to = pose
             return
-        best = max([*self._choices, choice], key=lambda each: each.merit)
-        widest = max([best, *self._choices, choice], key=lambda each: each.new_share)
-        self._choices = list(dict.fromkeys([best, widest]))
-        if choice in self._choices:
-            choice.pixels = pixels.copy()  # A camera's driver may use the array again.
+        best = max([*self._candidates, candidate], key=lambda each: each.merit)
+        widest = max([best, *self._candidates, candidate], key=lambda each: each.new_share)
+        self._candidates = list(dict.fromkeys([best, widest]))
+        if candidate in self._candidates:
+            candidate.pixels = pixels.copy()  # A camera's driver may use the array again.
 
-    def _run_choices(self) -> None:
-        while self._choices:
-            self._run(self._choices.pop(0))
+    def _run_candidates(self) -> None:
+        while self._candidates:
+            self._run(self._candidates.pop(0))
 
-    def _run(self, choice: _Choice) -> None:
+    def _run(self, candidate: _Candidate) -> None:
         """Make the frame a keyframe, unless its new ground proves to be only drift."""
-        pose, links = self._ground.locate(choice.glimpse.landmarks, choice.pose)
+        pose, links = self._ground.locate(candidate.small.keypoints, candidate.pose)
         if self._ground.share_outside([link.move for link in links]) >= _LEAST_NEW:
-            keyframe = Keyframe(choice.number, pose, choice.glimpse.landmarks)
+            keyframe = Keyframe(candidate.number, pose, candidate.small.keypoints)
             self._ground.add(keyframe)
             self.keyframes += 1
             self._waiting.append(
-                (keyframe, links, self._network.submit(self.finder, choice.pixels))
+                (keyframe, links, self._network.submit(self.finder, candidate.pixels))
             )
-        correction = pose @ np.linalg.inv(choice.pose)
+        correction = pose @ np.linalg.inv(candidate.pose)
         self._track.pose = correction @ self._track.pose
         self._counted_to, self._reach = pose, _MOST_NEW
-        for other in self._choices:
+        for other in self._candidates:
             other.pose = correction @ other.pose
             other.new_share = self._ground.new_share(other.pose)
-        self._choices = [other for other in self._choices if other.new_share >= _LEAST_NEW]
+        self._candidates = [other for other in self._candidates if other.new_share >= _LEAST_NEW]
 
     def _collect(self, most_left: int) -> list[Head]:
         new: list[Head] = []
@@ -172,7 +173,9 @@ class VideoCounter:
                 self._refusals[kind_of(judged.withheld)] += 1
                 continue
             self._doubts.update(map(kind_of, judged.checks))
-            heads, share = enter(keyframe, judged.detections, links, self._ground, self.count)
+            heads, share = register_heads(
+                keyframe, judged.detections, links, self._ground, self.count
+            )
             self.count += len(heads)
             self.area_in_frames += share
             new += heads

@@ -8,7 +8,7 @@ _ENOUGH_HEADS, _KEPT_FOR = 5, 25
 """A scale at which so many heads were found is kept for so many keyframes."""
 
 
-class Finder:
+class KeyframeDetector:
     def __init__(self, detector: Detector, mm_per_pixel: float | None) -> None:
         self._searching = self._fixed = detector
         self._mm_per_pixel, self._left = mm_per_pixel, 0

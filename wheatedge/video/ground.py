@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wheatedge.video.motion import Landmarks, move_points, recognise, spread, zoom_of
+from wheatedge.video.motion import Keypoints, even_points, match_keypoints, move_points, zoom_of
 from wheatedge.video.track import APART
 
 REMEMBERED = 2000
@@ -38,7 +38,7 @@ class Keyframe:
 
     number: int
     pose: np.ndarray
-    landmarks: Landmarks
+    keypoints: Keypoints
     is_counted: bool = False
     """False until the network has run, and for good if its count is withheld."""
     centres: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
@@ -55,7 +55,7 @@ class Link(NamedTuple):
 class Ground:
     def __init__(self, size: tuple[int, int]) -> None:
         self.size = np.array(size)
-        self._points = spread(610) * size
+        self._points = even_points(610) * size
         self._keyframes: list[Keyframe] = []
         self._from_ground = np.zeros((0, 3, 3))
 
@@ -80,18 +80,18 @@ class Ground:
     def new_share(self, pose: np.ndarray) -> float:
         return self.share_outside([link.move for link in self.near(pose)])
 
-    def locate(self, landmarks: Landmarks, pose: np.ndarray) -> tuple[np.ndarray, list[Link]]:
+    def locate(self, keypoints: Keypoints, pose: np.ndarray) -> tuple[np.ndarray, list[Link]]:
         """A frame's pose without its drift, and its links, measured anew where they can be."""
         latest = self._keyframes[-_LATEST:]
         suspects = dict.fromkeys([link.keyframe for link in self.near(pose, _NEAREST)] + latest)
-        tried = {keyframe: recognise(landmarks, keyframe.landmarks) for keyframe in suspects}
+        tried = {keyframe: match_keypoints(keypoints, keyframe.keypoints) for keyframe in suspects}
         known = {keyframe: move for keyframe, move in tried.items() if move is not None}
         for keyframe in known.keys() & latest:
-            # The flow drifts little so soon, so a match that belies it is of look-alikes.
+            # Optical flow has not drifted far yet, so a match that contradicts it is false.
             shift = move_points(keyframe.pose @ known[keyframe] - pose, self.size[None] / 2)
             if self.size.min() / 3 < np.linalg.norm(shift) / zoom_of(pose) < APART / 10:
                 del known[keyframe]
-        # A strip shared with the keyframe before gives a worse angle than the flow from it did.
+        # A narrow overlap with the last keyframe fixes the angle less well than the flow did.
         anchors = [
             keyframe
             for keyframe, move in known.items()
@@ -101,7 +101,7 @@ class Ground:
             oldest = min(anchors, key=lambda keyframe: keyframe.number)
             pose = oldest.pose @ known[oldest]
         links = [Link(*each) for each in (dict(self.near(pose)) | known).items()]
-        # To a tilted camera, going forward looks like zooming in without end.
+        # To a tilted camera, going forward looks like an endless zoom, so that is capped.
         excess = zoom_of(pose) / np.clip(zoom_of(pose), 1 / _MOST_ZOOM, _MOST_ZOOM)
         about_middle = np.diag([1 / excess, 1 / excess, 1])
         about_middle[:2, 2] = self.size / 2 * (1 - 1 / excess)

@@ -18,10 +18,10 @@ _SAME_HEAD = 1.0
 _MOST_SHIFT, _AGREEMENT = 2.0, 0.3
 
 
-def enter(
+def register_heads(
     keyframe: Keyframe, found: Detections, links: list[Link], ground: Ground, counted: int
 ) -> tuple[list[Head], float]:
-    """Note in the keyframe which heads it shows. Return the new ones, and its new share."""
+    """Record the keyframe's heads. Return the new ones, and the share of it that is new ground."""
     sides = np.sqrt((found.boxes_xyxy[:, 2:] - found.boxes_xyxy[:, :2]).prod(axis=1))
     side = float(np.median(sides)) if len(found) else 1.0
     centres, is_whole = _centres(found.boxes_xyxy, ground.size, side)
@@ -31,7 +31,7 @@ def enter(
         if not earlier.is_counted:
             continue
         theirs = move_points(np.linalg.inv(move), earlier.centres)
-        pairs = _side_by_side(centres[:, 0], theirs[:, 0], (_MOST_SHIFT + _SAME_HEAD) * side)
+        pairs = _pairs_within(centres[:, 0], theirs[:, 0], (_MOST_SHIFT + _SAME_HEAD) * side)
         offsets = (centres[pairs[:, 0]] - theirs[pairs[:, 1]]) / side
         x, y = shift = _common_shift(offsets)
         moves.append(move @ [[1, 0, -x * side], [0, 1, -y * side], [0, 0, 1]])
@@ -59,7 +59,7 @@ def enter(
     return new, ground.share_outside(moves)
 
 
-def _side_by_side(ours: np.ndarray, theirs: np.ndarray, reach: float) -> np.ndarray:
+def _pairs_within(ours: np.ndarray, theirs: np.ndarray, reach: float) -> np.ndarray:
     """Indices (pairs, 2) of values within reach: a drone's frame has too many to try all."""
     order = np.argsort(theirs)
     starts, ends = np.searchsorted(theirs[order], [ours - reach, ours + reach])

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 _SMALL_SIDE = 320
-_FLOW_POINTS, _LANDMARKS = 89, 500
+_FLOW_POINTS, _KEYPOINTS = 89, 500
 _LEAST_DETAIL, _STRONGEST_DETAIL = 1, 25
 """In grey levels. A covered lens has less than the least."""
 _LEAST_LIKENESS = 0.4
@@ -28,21 +28,21 @@ def zoom_of(move: np.ndarray) -> float:
     return float(np.hypot(*move[0, :2]))
 
 
-def spread(points: int) -> np.ndarray:
+def even_points(points: int) -> np.ndarray:
     """Points that cover the unit square evenly. No two share a row, so thin strips get some."""
     steps = np.arange(points) + 0.5
     return np.stack([steps / points, steps * (5**0.5 - 1) / 2 % 1], axis=1)
 
 
-class Landmarks(NamedTuple):
-    """Corners by which a place is known again from any side, in the frame's pixels."""
+class Keypoints(NamedTuple):
+    """ORB corners in the frame's pixels, and their descriptors."""
 
     points: np.ndarray
-    descriptions: np.ndarray
+    descriptors: np.ndarray
     size: np.ndarray
 
 
-class Glimpse:
+class SmallFrame:
     """A frame, small and grey."""
 
     def __init__(self, frame: np.ndarray) -> None:
@@ -66,24 +66,22 @@ class Glimpse:
         return min(down, across) / cv2.norm(self.detail, cv2.NORM_L1)
 
     @cached_property
-    def landmarks(self) -> Landmarks:
+    def keypoints(self) -> Keypoints:
         # Small patches reach near the frame's edge, which is where two keyframes overlap.
-        finder = cv2.ORB.create(_LANDMARKS, 1.25, 3, 10, patchSize=19, fastThreshold=7)
-        corners, descriptions = finder.detectAndCompute(self.grey, None)
+        finder = cv2.ORB.create(_KEYPOINTS, 1.25, 3, 10, patchSize=19, fastThreshold=7)
+        corners, descriptors = finder.detectAndCompute(self.grey, None)
         points = np.array([corner.pt for corner in corners], np.float32).reshape(-1, 2)
-        return Landmarks(
-            (points + 0.5) * self.step, descriptions, np.array(self._green.shape[::-1])
-        )
+        return Keypoints((points + 0.5) * self.step, descriptors, np.array(self._green.shape[::-1]))
 
 
-def follow(frame: Glimpse, earlier: Glimpse, guess: np.ndarray) -> np.ndarray | None:
+def follow(frame: SmallFrame, earlier: SmallFrame, guess: np.ndarray) -> np.ndarray | None:
     """The move from a frame to one just before it, by optical flow, or None if none fits."""
     if frame.is_blank or earlier.is_blank:
         return None
     shrink = np.diag([1 / frame.step, 1 / frame.step, 1])
     size = frame.grey.shape[::-1]
     # Spread evenly, and not on corners, so that a wheel or a boot in view is outvoted.
-    points = (spread(_FLOW_POINTS) * size).astype(np.float32)
+    points = (even_points(_FLOW_POINTS) * size).astype(np.float32)
     expected = move_points(shrink @ guess @ np.linalg.inv(shrink), points).astype(np.float32)
     landed, found, _ = cv2.calcOpticalFlowPyrLK(
         frame.grey,
@@ -95,30 +93,30 @@ def follow(frame: Glimpse, earlier: Glimpse, guess: np.ndarray) -> np.ndarray | 
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     is_found = found.ravel() > 0
-    move = _fit(*_without_fixtures(points[is_found], landed[is_found], size, 0.3), tolerance=1.5)
+    move = _fit(*_without_static(points[is_found], landed[is_found], size, 0.3), tolerance=1.5)
     if move is not None:
         aligned = cv2.warpAffine(earlier.detail, move[:2], size, flags=cv2.WARP_INVERSE_MAP | 1)
         energy = cv2.norm(aligned) * cv2.norm(frame.detail)
         if np.einsum("ij,ij", aligned, frame.detail) > _LEAST_LIKENESS * energy:
             return np.linalg.inv(shrink) @ move @ shrink
-    return recognise(frame.landmarks, earlier.landmarks)
+    return match_keypoints(frame.keypoints, earlier.keypoints)
 
 
-def recognise(frame: Landmarks, other: Landmarks) -> np.ndarray | None:
+def match_keypoints(frame: Keypoints, other: Keypoints) -> np.ndarray | None:
     """The move from a frame to any other that shares ground with it, or else None."""
     if min(len(frame.points), len(other.points)) < _LEAST_MATCHES:
         return None
     matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
-    matches = matcher.match(frame.descriptions, other.descriptions)
+    matches = matcher.match(frame.descriptors, other.descriptors)
     matches = sorted(matches, key=lambda match: match.distance)
     ours = frame.points[[match.queryIdx for match in matches]]
     theirs = other.points[[match.trainIdx for match in matches]]
     tolerance = frame.size.max() / 64
-    ours, theirs = _without_fixtures(ours, theirs, frame.size, tolerance)
+    ours, theirs = _without_static(ours, theirs, frame.size, tolerance)
     return _fit(ours[:_BEST_MATCHES], theirs[:_BEST_MATCHES], tolerance)
 
 
-def _without_fixtures(
+def _without_static(
     points: np.ndarray, landed: np.ndarray, size: ArrayLike, still: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """A cart's frame or a camera's clock stays put. It is left out, unless the middle stays too."""
