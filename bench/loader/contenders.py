@@ -26,6 +26,7 @@ class Contender(NamedTuple):
 
 
 def _ours(work: Workload, path: str = "auto", recipe: Recipe | str = FULL) -> Loader:
+    in_memory = "auto" if work.gpu else "ram"
     return Loader(
         work.dataset,
         None,
@@ -33,7 +34,7 @@ def _ours(work: Workload, path: str = "auto", recipe: Recipe | str = FULL) -> Lo
         batch_size=work.batch_size,
         recipe=recipe,
         device="cuda" if work.gpu else "cpu",
-        cache="auto" if work.cached else "stream",
+        cache="disk" if work.disk else in_memory if work.cached else "stream",
         path=path,
         threads=work.cores,
     )

@@ -52,7 +52,8 @@ def ultralytics(work: Workload, mosaic: bool = True) -> Iterable[Any]:
     from ultralytics.data import build_dataloader, build_yolo_dataset
 
     options: Any = get_cfg()
-    options.imgsz, options.cache, options.mosaic = work.size, work.cached and "ram", float(mosaic)
+    options.imgsz, options.mosaic = work.size, float(mosaic)
+    options.cache = "disk" if work.disk else work.cached and "ram"
     options.degrees, options.flipud, options.scale = FULL.rotation, 0.5, FULL.rescale[1] - 1
     options.augmentations = []  # It would add Albumentations' blurs, as that is installed.
     names = dict(enumerate(work.dataset.class_names))

@@ -7,10 +7,11 @@ import threading
 import time
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from itertools import product
 from pathlib import Path
@@ -46,17 +47,30 @@ class Comparison:
     results: list[LoaderResult]
     over_best_cpu_peer: float | None
     over_best_gpu_peer: float | None
+    disk: str | None = None
 
 
-def epoch_rate(batches: Iterable[Any], images: int, seconds: float) -> float:
-    """Images a second over whole epochs, for at least this long."""
-    start, epochs = time.perf_counter(), 0
-    while not epochs or time.perf_counter() - start < seconds:
+def epoch_rate(
+    batches: Iterable[Any], images: int, seconds: float, prepare: Callable[[], None] = lambda: None
+) -> float:
+    """Images a second over whole epochs, for at least this long. `prepare` is not timed."""
+    times: list[float] = []
+    while not times or sum(times) < seconds:
+        prepare()
+        start = time.perf_counter()
         deque(batches, maxlen=0)
-        epochs += 1
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return epochs * images / (time.perf_counter() - start)
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return len(times) * images / sum(times)
+
+
+def _drop_from_memory(folder: Path) -> None:
+    """Make the next epoch read the disk, as that of a set far larger than the memory does."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _family_memory() -> int:
@@ -68,7 +82,8 @@ def _family_memory() -> int:
     return total
 
 
-def _run(name: str, work: Workload, seconds: float) -> LoaderResult:
+def _run(name: str, work: Workload, seconds: float, folder: Path) -> LoaderResult:
+    os.environ["WHEATEDGE_CACHE"] = str(folder / "cache")
     os.dup2(2, 1)  # Peers print, and standard output may be JSON.
     warnings.simplefilter("ignore")
     multiprocessing.set_start_method("fork", force=True)  # Peers' workers then share their cache.
@@ -81,11 +96,16 @@ def _run(name: str, work: Workload, seconds: float) -> LoaderResult:
         while not finished.wait(1):
             memory.append(_family_memory())
 
+    start = time.perf_counter()
     batches = contender.build(work)
     first_epoch = iter(batches)  # Workers fork here, before there is another thread.
     threading.Thread(target=watch, daemon=True).start()
     deque(first_epoch, maxlen=0)  # Compiles kernels and fills caches.
-    rate = epoch_rate(batches, len(work.dataset), seconds)
+    if work.disk == "second-run":
+        rate = len(work.dataset) / (time.perf_counter() - start)
+    else:
+        prepare = partial(_drop_from_memory, folder) if work.disk else lambda: None
+        rate = epoch_rate(batches, len(work.dataset), seconds, prepare)
     finished.set()
     peak = max(*memory, _family_memory()) - memory[0]
     gpu_peak = torch.cuda.max_memory_reserved() if work.gpu else 0
@@ -102,14 +122,18 @@ def race(
     names: Sequence[str],
     *,
     formats: Sequence[str],
-    caches: Sequence[bool],
+    caches: Sequence[tuple[bool, str | None]],
     sizes: Sequence[int],
     batch_sizes: Sequence[int],
     cores: int,
     gpu: bool,
     seconds: float,
 ) -> Iterator[Comparison]:
-    """One comparison for each combination. `names` starts with ours."""
+    """One comparison for each combination. `names` starts with ours.
+
+    Each of `caches` is a workload's `cached` and `disk`. Those with a `disk` must come last, since
+    Ultralytics reads its disk cache whenever it finds one.
+    """
     keep_peers_offline()
     os.environ["YOLO_VERBOSE"] = "false"
     context = multiprocessing.get_context("forkserver")
@@ -117,10 +141,12 @@ def race(
     for image_format in formats:
         with tempfile.TemporaryDirectory(prefix="wheatedge-race-") as folder:
             staged = stage(dataset, Path(folder), image_format)
-            for cached, size, batch_size in product(caches, sizes, batch_sizes):
-                work, results = Workload(staged, size, batch_size, cached, cores, gpu), []
+            for (cached, disk), size, batch_size in product(caches, sizes, batch_sizes):
+                work, results = Workload(staged, size, batch_size, cached, cores, gpu, disk), []
                 for name in names:
-                    with ProcessPoolExecutor(1, context) as process:
-                        results.append(process.submit(_run, name, work, seconds).result())
+                    for _ in range(2 if disk == "second-run" else 1):
+                        with ProcessPoolExecutor(1, context) as process:
+                            run = process.submit(_run, name, work, seconds, Path(folder))
+                    results.append(run.result())
                 leads = _lead(results, on_gpu=False), _lead(results, on_gpu=True)
-                yield Comparison(image_format, cached, size, batch_size, results, *leads)
+                yield Comparison(image_format, cached, size, batch_size, results, *leads, disk)

@@ -13,6 +13,7 @@ from wheatedge.drawing import save_figure
 
 def _title(comparison: Comparison) -> str:
     cache = "cached" if comparison.cached else "uncached"
+    cache = f"{comparison.disk} disk cache" if comparison.disk else cache
     return (
         f"{comparison.format.upper()}, {cache}, {comparison.size} px, batch {comparison.batch_size}"
     )

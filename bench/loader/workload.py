@@ -28,6 +28,8 @@ class Workload:
     cached: bool
     cores: int
     gpu: bool
+    disk: str | None = None
+    """`second-run` or `cold`, to use a disk cache where the loader has one."""
 
 
 def stage(dataset: Dataset, folder: Path, image_format: str) -> Dataset:

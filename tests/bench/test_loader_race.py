@@ -13,6 +13,7 @@ from wheatedge.bench.loader.contenders import CONTENDERS, OURS, choose
 from wheatedge.bench.loader.workload import Workload, stage
 from wheatedge.bench.peers import keep_peers_offline
 from wheatedge.data.synthetic import write_synthetic_dataset
+from wheatedge.loader import disk
 
 
 @pytest.fixture(scope="module")
@@ -42,16 +43,29 @@ def test_each_peer_makes_a_whole_epoch_at_the_size_asked(field, tmp_path, name, 
         assert all(sorted(shape[1:]) == [3, 64, 64] for shape in shapes)
 
 
-def test_the_command_prints_only_json_and_draws_its_chart(field, tmp_path):
-    options = "--size 64 --seconds 0 --cached --peer torchvision --device cpu --json --chart"
-    command = ["-m", "wheatedge", "bench", "loader", field, *options.split(), tmp_path / "race.png"]
+def test_the_command_prints_only_json_and_draws_its_chart(field, tmp_path, monkeypatch):
+    monkeypatch.setenv("WHEATEDGE_CACHE", str(tmp_path / "cache"))
+    options = "--size 64 --seconds 0 --disk second-run --disk cold --peer torchvision --device cpu"
+    command = ["-m", "wheatedge", "bench", "loader", field, *options.split()]
+    command += ["--json", "--chart", tmp_path / "race.png"]
     result = subprocess.run([sys.executable, *command], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    (comparison,) = json.loads(result.stdout)["comparisons"]
+    comparison, cold = json.loads(result.stdout)["comparisons"]
+    assert (comparison["disk"], cold["disk"]) == ("second-run", "cold")
+    assert not disk.stored()  # The race keeps its own.
     ours, peer = comparison["results"]
     assert (ours["name"], peer["name"]) == (OURS, "torchvision") and "mosaic" in peer["lacks"]
     assert comparison["over_best_cpu_peer"] > 0
     assert comparison["over_best_gpu_peer"] is None and (tmp_path / "race.png").exists()
+
+
+@pytest.mark.skipif(not CONTENDERS["ultralytics"].installed(), reason="needs Ultralytics")
+@pytest.mark.filterwarnings("ignore")
+def test_ultralytics_gets_its_own_disk_cache(field, tmp_path):
+    keep_peers_offline()
+    staged = stage(load_dataset(field).split("train"), tmp_path, "png")
+    CONTENDERS["ultralytics"].build(Workload(staged, 64, 3, False, 1, False, "cold"))
+    assert len(list(tmp_path.rglob("*.npy"))) == 4
 
 
 def test_the_lead_is_over_the_best_peer_of_each_kind_and_never_over_ourselves(tmp_path, figures):

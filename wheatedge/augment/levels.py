@@ -72,9 +72,7 @@ class Levels:
         ]
 
 
-def reductions_for(
-    sizes: np.ndarray, scales: np.ndarray, most_zoom: float, reducible: Any
-) -> Any:
+def reductions_for(sizes: np.ndarray, scales: np.ndarray, most_zoom: float, reducible: Any) -> Any:
     """The most of 1, 2, 4 and 8 that divides each image's sides and leaves its finest level."""
     finest = scaled_sizes(sizes, scales * 2.0 ** max(octave_for(most_zoom), 0))
     fits = (((sizes % by == 0) & (sizes // by >= finest)).all(axis=1) for by in (2, 4, 8))

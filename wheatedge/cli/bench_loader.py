@@ -21,6 +21,11 @@ class ImageFormat(str, Enum):
     png = "png"
 
 
+class Disk(str, Enum):
+    second_run = "second-run"
+    cold = "cold"
+
+
 def loader(
     data: Data,
     size: Annotated[list[int] | None, Option(min=32, help="Repeatable. [default: 640]")] = None,
@@ -29,6 +34,13 @@ def loader(
         list[ImageFormat] | None, Option("--format", help="Repeatable. [default: jpeg]")
     ] = None,
     cached: Annotated[bool | None, Option("--cached/--uncached", help="[default: both]")] = None,
+    disk: Annotated[
+        list[Disk] | None,
+        Option(
+            help="Race disk caches: a second run's start and first epoch, or later epochs with no "
+            "file in memory. Repeatable."
+        ),
+    ] = None,
     peer: Annotated[list[str] | None, Option(help="Repeatable. [default: all installed]")] = None,
     split: Split = "train",
     images: Images = 500,
@@ -47,6 +59,7 @@ def loader(
     from wheatedge.bench.loader import contenders, race, report
     from wheatedge.system.machine import describe_machine, name_machine
 
+    in_memory = [cached] if cached is not None else [] if disk else [True, False]
     machine, comparisons = describe_machine(), []
     hardware, console = name_machine(machine, on_gpu), Console(stderr=as_json)
     console.print(f"{len(dataset)} images on {hardware}", markup=False, highlight=False)
@@ -54,7 +67,7 @@ def loader(
         dataset,
         contenders.choose(peer, on_gpu),
         formats=[kind.value for kind in formats or [ImageFormat.jpeg]],
-        caches=[True, False] if cached is None else [cached],
+        caches=[*((c, None) for c in in_memory), *((False, kind.value) for kind in disk or ())],
         sizes=size or [640],
         batch_sizes=batch_size or [16],
         cores=machine["cores"],
