@@ -121,15 +121,18 @@ class _Writer:
         grid = self._grid(name)
         if node.op_type == "Add":
             return _Map(add("QLinearAdd", *first, *rest[0], *grid, domain=_DOMAIN), *grid)
-        parts = (part for each in maps for part in each)
-        joined = _Map(add("QLinearConcat", *grid, *parts, domain=_DOMAIN, axis=3), *grid)
         if node.op_type == "Concat":
-            return joined
-        # Interleaving single bytes is slower than multiplying by the permutation's matrix.
-        channels = len(self._seen[name].lowest)
-        order = np.arange(channels).reshape(2, -1).T.ravel()
-        matrix = np.eye(channels, dtype=np.int8)[order, :, None, None]
-        return self._integer_conv(joined, matrix, np.ones(channels), np.zeros(channels), grid, {})
+            parts = (part for each in maps for part in each)
+            return _Map(add("QLinearConcat", *grid, *parts, domain=_DOMAIN, axis=3), *grid)
+        # Interleaving single bytes is slower than multiplying by the permutation's matrix, which
+        # also takes each half from its own range to the shared one.
+        half = len(self._seen[name].lowest) // 2
+        order = np.arange(2 * half).reshape(2, -1).T.ravel()
+        matrix = np.eye(2 * half, dtype=np.int8)[order, :, None, None]
+        tensors, steps, zeros = zip(*maps, strict=True)
+        joined = _Map(add("Concat", *tensors, axis=3), _step(1), _zero(0))
+        gains = np.tile(steps, half)
+        return self._integer_conv(joined, matrix, gains, -gains * np.tile(zeros, half), grid, {})
 
     def _convolution(self, conv: NodeProto, name: str) -> _Map:
         weight, bias = (self._graph.constants[each] for each in conv.input[1:])

@@ -26,10 +26,10 @@ class DeformableAttention(nn.Module):
 
     def forward(self, queries: Tensor, boxes: Tensor, pyramid: list[Tensor]) -> Tensor:
         """`queries` is (batch, n, width); `boxes` is cxcywh, with the image spanning 0 to 1."""
-        centres, sides = boxes[:, :, None].chunk(2, -1)
-        offsets = self.offsets(queries).float().unflatten(-1, (-1, 2))
-        grid = (2 * centres - 1) + offsets * (sides / self.points)
-        grid = grid.unflatten(2, (self.heads, -1)).transpose(1, 2)
+        # Queries go last for the arithmetic: broadcasting over a short last axis is slow.
+        centres, sides = boxes.mT[:, None, None].chunk(2, -2)
+        offsets = self.offsets(queries).float().mT.unflatten(1, (self.heads, -1, 2))
+        grid = ((2 * centres - 1) + offsets * (sides / self.points)).permute(0, 1, 4, 2, 3)
         weights = self.weights(queries).unflatten(-1, (self.heads, -1)).softmax(-1).transpose(1, 2)
         return self.output(self.mix(pyramid, grid, weights).flatten(1, 2).transpose(1, 2))
 
@@ -39,13 +39,12 @@ class DeformableAttention(nn.Module):
 
     def sample(self, levels: list[Tensor], grid: Tensor, weights: Tensor) -> Tensor:
         # Heads join the batch axis, as GridSample takes only four dimensions.
+        grid, weights = (each.transpose(2, 3).flatten(0, 1) for each in (grid, weights))
         samples = [
             functional.grid_sample(self._by_head(level), level_grid, align_corners=False)
-            for level, level_grid in zip(
-                levels, grid.flatten(0, 1).split(self.points, 2), strict=True
-            )
+            for level, level_grid in zip(levels, grid.split(self.points, 1), strict=True)
         ]
-        mixed = (torch.cat(samples, -1) * weights.flatten(0, 1)[:, None]).sum(-1)
+        mixed = (torch.cat(samples, 2) * weights[:, None]).sum(2)
         return mixed.unflatten(0, (-1, self.heads))
 
     def _by_head(self, level: Tensor) -> Tensor:
