@@ -1,10 +1,10 @@
-"""Whole-folder counting, raced against SAHI."""
+"""Whole-folder counting, raced against SAHI or Ultralytics' `predict`."""
 
 import math
 import multiprocessing
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -15,6 +15,7 @@ import numpy as np
 
 from wheatedge.bench.count_photos import write_stitched
 from wheatedge.bench.stopwatch import Stopwatch
+from wheatedge.bundled import locate
 from wheatedge.data.dataset import Dataset, Sample
 from wheatedge.errors import WheatedgeError
 from wheatedge.export.runtime.base import Runtime
@@ -65,11 +66,17 @@ class CountingResult:
 
 
 def race(
-    model: Path, dataset: Dataset, split: str, photos: int, grid: tuple[int, int], peer: Path | None
+    model: Path,
+    dataset: Dataset,
+    split: str,
+    photos: int,
+    grid: tuple[int, int],
+    peers: Sequence[Path],
 ) -> list[CountingResult]:
     """Each side counts the same JPEG files, stitched from `split`, after one photo's warm-up."""
-    if peer and not peer.is_file():
-        raise WheatedgeError(f"There are no weights at {peer}.")
+    for weights in peers:
+        if not weights.is_file():
+            raise WheatedgeError(f"There are no weights at {weights}.")
     stopwatch = Stopwatch(open_runtime(model, photos=photos))
     with tempfile.TemporaryDirectory() as name, Detector(stopwatch) as detector:
         scratch, size = Path(name), detector.info.source_size
@@ -86,27 +93,35 @@ def race(
         )
         bare = ours.photos_per_second * ours.passes_per_photo / _bare_passes_per_second(stopwatch)
         results = [replace(ours, share_beyond_bare_network=1 - bare)]
-        if peer:
-            from wheatedge.bench.count_peer import SahiCounter
-
-            sahi = SahiCounter(
-                peer, detector.info, _PEER_FORMAT.get(model.suffix), detector.device, scratch
-            )
+        if peers:
             val = dataset.split("val").samples
             val_photos = math.ceil(min(len(val), _IMAGES_FOR_THRESHOLD) / math.prod(grid))
-            threshold = sahi.choose_threshold(
-                write_stitched(scratch / "val", val, val_photos, grid, size)
-            )
-            sahi.network_seconds, sahi.passes = 0, 0
-            start = perf_counter()
-            peer_counts = [len(sahi(photo.path)) for photo in made]
-            timing = perf_counter() - start, sahi.network_seconds, sahi.passes
-            results.append(
-                CountingResult.of(
-                    f"SAHI with {peer.stem}", detector.device, threshold, peer_counts, made, *timing
-                )
-            )
+            tuning = write_stitched(scratch / "val", val, val_photos, grid, size)
+            export_as = _PEER_FORMAT.get(locate(model).suffix)
+            for weights in peers:
+                results += _race_peer(weights, export_as, detector, grid != (1, 1), tuning, made)
         return results
+
+
+def _race_peer(
+    weights: Path,
+    export_as: str | None,
+    ours: Detector,
+    is_tiled: bool,
+    tuning: Sequence[Sample],
+    photos: Sequence[Sample],
+) -> Iterator[CountingResult]:
+    from wheatedge.bench.count_peer import Predictor, Sahi, forms_of
+
+    folder = photos[0].path.parent
+    for form, path in forms_of(weights, export_as, ours.info.input_size, folder.parent).items():
+        peer = (Sahi if is_tiled else Predictor)(path, ours.info, ours.device)
+        peer.choose_threshold(tuning)
+        start = perf_counter()
+        counts = [len(found) for found in peer(folder)]
+        timing = perf_counter() - start, peer.network_seconds, peer.passes
+        name = f"{peer.name} with {form}"
+        yield CountingResult.of(name, ours.device, peer.threshold, counts, photos, *timing)
 
 
 def _bare_passes_per_second(runtime: Runtime) -> float:

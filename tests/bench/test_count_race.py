@@ -21,17 +21,23 @@ def dataset(tmp_path):
     return Dataset(tuple(samples), ("blob",))
 
 
-def test_the_real_sahi_is_raced_on_the_same_tiles(dataset, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("grid", "name", "tiles"), [((2, 2), "SAHI", 9), ((1, 1), "Ultralytics' predict", 1)]
+)
+def test_the_real_peers_are_raced_on_the_same_tiles(
+    dataset, tmp_path, monkeypatch, grid, name, tiles
+):
     keep_peers_offline()
     pytest.importorskip("sahi")
     ultralytics = pytest.importorskip("ultralytics")
     ultralytics.YOLO("yolo11n.yaml").save(tmp_path / "random.pt")
     monkeypatch.setattr("wheatedge.bench.count.open_runtime", lambda path, photos: BlobRuntime())
     few = Dataset(dataset.samples[:4], dataset.class_names)
-    ours, sahi = race(tmp_path / "blobs.safetensors", few, "val", 2, (2, 2), tmp_path / "random.pt")
-    assert (ours.count_mae, sahi.count_mae) == (0, 100)
-    assert 9 == sahi.passes_per_photo <= ours.passes_per_photo
-    assert all(0 < result.share_outside_network < 1 for result in (ours, sahi))
+    ours, peer = race(tmp_path / "blobs.safetensors", few, "val", 2, grid, [tmp_path / "random.pt"])
+    assert peer.name == f"{name} with random"
+    assert (ours.count_mae, peer.count_mae) == (0, 25 * grid[0] * grid[1])
+    assert tiles == peer.passes_per_photo <= ours.passes_per_photo
+    assert all(0 < result.share_outside_network < 1 for result in (ours, peer))
 
 
 def test_stitched_and_resized_blobs_count_as_they_do_alone(dataset):

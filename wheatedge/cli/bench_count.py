@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from wheatedge.bundled import locate
 from wheatedge.cli.arguments import AsJson, Data, Model
 from wheatedge.cli.progress import print_json
 from wheatedge.errors import WheatedgeError
@@ -18,7 +17,7 @@ def count(
     model: Model,
     data: Data,
     peer_weights: Annotated[
-        Path | None, typer.Option(help="YOLO11n trained on the same data, for SAHI to run.")
+        list[Path] | None, typer.Option(help="A YOLO trained on the same data. It may be repeated.")
     ] = None,
     split: Annotated[str, typer.Option(help="The images to make the photos from.")] = "test",
     photos: Annotated[int, typer.Option(min=1, help="How many photos to count.")] = 24,
@@ -28,14 +27,14 @@ def count(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Time counting a folder of large photos, beside SAHI on the same tiles."""
+    """Time counting a folder of photos, beside SAHI or, with --grid 1x1, Ultralytics' predict."""
     from wheatedge.bench.count import memory_by_photos, race
     from wheatedge.data.load import load_dataset
     from wheatedge.system.machine import describe_machine, name_machine
 
-    shape, dataset, model = _shape(grid), load_dataset(data), locate(model)
+    shape, dataset = _shape(grid), load_dataset(data)
     with redirect_stdout(sys.stderr):  # The peers chatter.
-        results = race(model, dataset, split, photos, shape, peer_weights)
+        results = race(model, dataset, split, photos, shape, peer_weights or ())
     peaks = memory_by_photos(model, dataset.split(split).samples) if memory else {}
     machine = describe_machine()
     if as_json:
@@ -56,8 +55,11 @@ def count(
     typer.echo(f"Share of wheatedge's time beyond that of its passes run alone: {beyond:.1%}")
     for number, peak in peaks.items():
         typer.echo(f"Peak memory on {number:,} images: {f'{peak:.0f} MB' if peak else 'unknown'}")
-    if not peer_weights:
-        typer.echo("SAHI was not raced: give it YOLO11n's weights with --peer-weights.")
+    if peer_weights:
+        ours, *peers = (result.photos_per_second for result in results)
+        typer.echo(f"wheatedge is {ours / max(peers):.2f} times as fast as the fastest peer.")
+    else:
+        typer.echo("No peer was raced: name a YOLO's weights with --peer-weights.")
 
 
 def _shape(grid: str) -> tuple[int, int]:
@@ -81,7 +83,7 @@ def mosaic(
     from wheatedge.data.load import load_dataset
 
     samples = load_dataset(data).split(split).samples
-    results = measure(locate(model), samples, plots, _shape(grid), gigapixels, mm_per_pixel)
+    results = measure(model, samples, plots, _shape(grid), gigapixels, mm_per_pixel)
     if as_json:
         print_json({"results": results})
         return
