@@ -44,6 +44,18 @@ def test_a_frame_is_rescaled_when_its_heads_say_so():
     assert find(image)[:2] == (len(boxes), pytest.approx(0.5, rel=0.1))
 
 
+def test_sure_heads_need_no_second_look_when_they_are_rescaled_a_little():
+    image, boxes = draw_blobs(256, 256, diameter=40)
+    count, scale, passes = find(image)
+    assert (count, passes) == (len(boxes), 2) and scale < 0.5
+
+
+def test_a_large_photo_costs_two_passes_more_than_its_tiles():
+    runtime, (image, boxes) = BlobRuntime(), draw_blobs(1200, 900)
+    Detector(runtime, scale=0.5)(image)
+    assert find(image) == (len(boxes), 0.5, len(runtime.inputs) + 2)
+
+
 def test_an_empty_frame_takes_one_pass():
     assert find(np.full((96, 128, 3), SOIL, np.uint8)) == (0, 1, 1)
 

@@ -3,6 +3,7 @@
 import math
 
 import cv2
+import simplejpeg
 
 from wheatedge.detections import Detections
 from wheatedge.drawing import draw_boxes
@@ -23,5 +24,4 @@ def annotated_jpeg(source: ImageSource, found: Detections, side: int, quality: i
     size = max(1, round(source.width * scale)), max(1, round(source.height * scale))
     shrunk = cv2.resize(source.read(*level_for(source, scale)), size)
     picture = draw_boxes(shrunk, found.boxes_xyxy * scale)
-    cv2.cvtColor(picture, cv2.COLOR_RGB2BGR, dst=picture)
-    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+    return simplejpeg.encode_jpeg(picture, quality, colorsubsampling="420")

@@ -1,6 +1,7 @@
 """A glance: what a few tiles say about the scale at which they were shown."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +15,8 @@ _MAP_SIDE, _SPOTS = 128, 16
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _DOUBT = 4
 """Heads at the threshold that every glance is taken to hold, so that a few cannot look sure."""
+_PROOF = 0.2
+"""A confidence that is far beyond that of leaves and soil."""
 
 
 class Glance(NamedTuple):
@@ -39,12 +42,17 @@ def spots_with_ground(source: ImageSource) -> np.ndarray:
     return (np.stack([columns[chosen], rows[chosen]], axis=1) + 0.5) / small.shape[1::-1]
 
 
-def glance(view: View, spots: np.ndarray, most_tiles: int, twice: bool) -> Glance:
+def glance(view: View, spots: Callable[[], np.ndarray], most_tiles: int, twice: bool) -> Glance:
     """Run the tiles that hold the first spots. The view keeps what they show."""
-    info, sides, margins = view.info, [], []
-    tiles = list(dict.fromkeys(_tile_at(view, spot) for spot in spots))[:most_tiles]
-    look = view.look_twice if twice else view.look_at_all
-    for tile, found in zip(tiles, look(tiles), strict=True):
+    info, tiles, sides = view.info, view.tiles, []
+    margins: list[float] = []
+    if len(tiles) > 1:
+        tiles = list(dict.fromkeys(_tile_at(view, spot) for spot in spots()))[:most_tiles]
+    for tile, found in zip(tiles, view.look_at_all(tiles), strict=True):
+        # Once heads are proven, further tiles only tell their size, which takes no second look.
+        is_proven = twice and _confidence(margins) >= _PROOF
+        if twice and not is_proven:
+            (found,) = view.look_twice([tile])
         heads = found.above(info.threshold)
         boxes = heads.boxes_xyxy
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
@@ -52,9 +60,14 @@ def glance(view: View, spots: np.ndarray, most_tiles: int, twice: bool) -> Glanc
         # The visible end of a huge head can pass for a whole one of the right size.
         heads = heads[is_own & (np.abs(boxes - tile.window).min(axis=1) * view.zoom > 2)]
         sides += np.sqrt((heads.boxes_xyxy[:, 2:] - heads.boxes_xyxy[:, :2]).prod(axis=1)).tolist()
-        margins += ((heads.scores - info.threshold) / max(1 - info.threshold, 1e-6)).tolist()
+        if not is_proven:
+            margins += ((heads.scores - info.threshold) / max(1 - info.threshold, 1e-6)).tolist()
     size = float(np.median(sides)) * view.zoom / info.object_size if sides else 1.0
-    return Glance(view, size, sum(margins), sum(margins) / (len(margins) + _DOUBT))
+    return Glance(view, size, sum(margins), _confidence(margins))
+
+
+def _confidence(margins: list[float]) -> float:
+    return sum(margins) / (len(margins) + _DOUBT)
 
 
 def _tile_at(view: View, spot: np.ndarray) -> Tile:

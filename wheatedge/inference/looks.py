@@ -45,9 +45,7 @@ def looks_of(source: ImageSource, head_side: float) -> Looks:
         read_masked(source, window, reduction)
         for window in map(tuple, np.hstack([corners, corners + size]).tolist())
     )
-    measures = np.array(
-        [_measure(cv2.resize(patch, shown, interpolation=cv2.INTER_AREA)) for patch in patches]
-    )
+    measures = np.array([_measure(patch, shown) for patch in patches])
     across, down, diagonal = measures[:, -3:].sum(axis=0)
     return Looks._make(
         [
@@ -69,13 +67,16 @@ def _spots(source: ImageSource) -> tuple[np.ndarray, float]:
     return (chosen + 0.5) / valid.shape[::-1], float(valid.mean())
 
 
-def _measure(patch: np.ndarray) -> list[float]:
+def _measure(patch: np.ndarray, shown: list[int]) -> list[float]:
     """The first fields of `Looks`, and then the three products of the gradients."""
-    grey = cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    grey = cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY)
+    grey = cv2.resize(grey, shown, interpolation=cv2.INTER_AREA).astype(np.float32)
     # Both bands of detail are coarser than a sensor's noise.
     fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.75, 1.5, 3))
-    grains, shapes = float((fine - middle).std()) + 0.01, float((middle - coarse).std()) + 0.01
-    light, (red, green, blue) = float(grey.mean()), np.log(np.add(cv2.mean(patch)[:3], 2))
+    bands = fine - middle, middle - coarse
+    grains, shapes = (cv2.meanStdDev(band)[1].item() + 0.01 for band in bands)
+    light = cv2.mean(grey)[0]
+    red, green, blue = (math.log(level + 2) for level in cv2.mean(patch)[:3])
     x, y = (cv2.Sobel(fine, -1, *order, ksize=1).ravel() for order in ((1, 0), (0, 1)))
     white = np.count_nonzero(grey > 250) / grey.size
     tones = [light, white, shapes / (light + 1), grains / shapes, red - green, blue - green]

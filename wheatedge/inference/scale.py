@@ -33,7 +33,8 @@ def choose_view(
         whole = info.source_scale  # Like a training image, even if that takes several tiles.
     lowest = min(info.object_size / min(_LARGEST_HEAD, long_side / 4), info.source_scale)
     highest = max(info.object_size / _SMALLEST_HEAD, info.source_scale)
-    spots, view_at = spots_with_ground(source), cache(partial(View, runtime, source))
+    spots = cache(partial(spots_with_ground, source))
+    view_at = cache(partial(View, runtime, source))
 
     def glance_at(scale: float, tiles: int = _TILES, twice: bool = True) -> Glance:
         return glance(view_at(min(max(scale, lowest), highest)), spots, tiles, twice)
@@ -57,7 +58,9 @@ def choose_view(
     for _ in range(_MOST_STEPS):
         if 1 / _SLACK <= best.size / _AIM <= _SLACK:
             break
-        rescaled = glance_at(best.view.scale * _AIM / best.size)
+        # A sure glance at half the scale or more has already been the second look.
+        twice = best.confidence < _SURE or best.size < _AIM / 2
+        rescaled = glance_at(best.view.scale * _AIM / best.size, twice=twice)
         if rescaled.confidence < min(best.confidence, _SURE):
             break
         best = rescaled

@@ -23,7 +23,7 @@ from wheatedge.kernels.records import PAD
 from wheatedge.metrics.matching import box_iou
 from wheatedge.model_info import ModelInfo
 
-_OVERLAP_IN_HEADS = 2.5
+_OVERLAP_IN_HEADS = 1.5
 _SECOND_LOOK = 0.6
 _FULL_SHARE = 0.6
 """A tile with heads in this share of its queries is split. The network spends some queries on
