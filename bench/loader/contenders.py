@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
+from unittest import mock
 
 from wheatedge.augment.recipe import Recipe
 from wheatedge.bench.loader import cpu_peers, gpu_peers
 from wheatedge.bench.loader.workload import FULL, Workload
 from wheatedge.errors import WheatedgeError
+from wheatedge.loader.cache import usable_ram
 from wheatedge.loader.loader import Loader
 
 OURS = "wheatedge"
@@ -26,18 +28,21 @@ class Contender(NamedTuple):
 
 
 def _ours(work: Workload, path: str = "auto", recipe: Recipe | str = FULL) -> Loader:
-    in_memory = "auto" if work.gpu else "ram"
-    return Loader(
-        work.dataset,
-        None,
-        size=work.size,
-        batch_size=work.batch_size,
-        recipe=recipe,
-        device="cuda" if work.gpu else "cpu",
-        cache="disk" if work.disk else in_memory if work.cached else "stream",
-        path=path,
-        threads=work.cores,
-    )
+    cache = "disk" if work.disk else ("auto" if work.gpu else "ram") if work.cached else "stream"
+    # A cold race stands for a set that is larger than the memory, and the loader asks about that.
+    ram = 0 if work.disk == "cold" else usable_ram()
+    with mock.patch("wheatedge.loader.cache.usable_ram", return_value=ram):
+        return Loader(
+            work.dataset,
+            None,
+            size=work.size,
+            batch_size=work.batch_size,
+            recipe=recipe,
+            device="cuda" if work.gpu else "cpu",
+            cache=cache,
+            path=path,
+            threads=work.cores,
+        )
 
 
 _ULTRALYTICS_LACKS = "BBoxCut, contrast, shadow, highlight, noise, erasing, anti-aliasing"

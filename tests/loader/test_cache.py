@@ -84,7 +84,9 @@ def on_disk(data, **options):
     return outputs(Loader(data, cache="disk", **THIN | options))
 
 
-def test_a_second_run_on_png_decodes_nothing(mixed, decodes, monkeypatch):
+@pytest.mark.parametrize("ram", [10**12, 0])
+def test_a_second_run_on_png_decodes_nothing(mixed, decodes, monkeypatch, ram):
+    monkeypatch.setattr(caching, "usable_ram", lambda: ram)
     monkeypatch.setattr(caching, "_SLOW_PIXELS", 1000)
     assert_same(outputs(Loader(mixed, **THIN)), outputs(Loader(mixed, **THIN)))
     assert decodes() == {1: 101}
@@ -98,7 +100,7 @@ def test_a_harmed_file_changes_no_batch(mixed, route, harm):
     content = path.read_bytes()
     path.unlink()
     harmed = {
-        "lost page": content[:40960] + bytes(4096) + content[45056:],
+        "lost page": content[:40960] + bytes(16384) + content[57344:],
         "noise": np.random.default_rng(0).bytes(len(content)),
         "cut short": content[:50001],
     }
@@ -161,7 +163,8 @@ def test_the_folder_is_its_users_alone(monkeypatch):
 @pytest.mark.parametrize(("read", "least", "most"), [(0.001, 380, 400), (0.02, 1, 40)])
 def test_a_disk_is_read_only_while_that_beats_decoding(monkeypatch, read, least, most):
     disk.room()
-    file, words, reads = disk.DiskCache("set", np.array([16]), 32, True), np.ones(16, np.int32), 0
+    file = disk.DiskCache("set", np.array([16]), 32, optional=True, direct=False)
+    words, reads = np.ones(16, np.int32), 0
 
     def each_takes(seconds):
         clock = SimpleNamespace(perf_counter=accumulate(repeat(seconds)).__next__)

@@ -18,6 +18,8 @@ _LONGEST_STEP = 1.25
 _SPARE_OCTAVES = 2
 """Coarser levels cost little, and let a loader's size fall without decoding again."""
 _LINE_WORDS = 16
+PAGE_WORDS = 1024
+"""Images take whole pages, so that a disk can read one straight into its place."""
 
 
 @register_jitable
@@ -101,4 +103,5 @@ def lay_out(
         level["start"] = np.where(repeats, finer["start"], words)
         # Sampling the last row also reads, with no weight, the row below and a word beyond.
         words += np.where(repeats, 0, stride * (height + 1) + _LINE_WORDS)
+    words += -words % PAGE_WORDS
     return Levels(table, finest, words, reductions_for(sizes, scales, most_zoom, reducible))

@@ -14,11 +14,11 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from wheatedge import __version__
-from wheatedge.augment.levels import Levels
+from wheatedge.augment.levels import PAGE_WORDS, Levels
 from wheatedge.errors import WheatedgeError
-from wheatedge.kernels.records import HEADER_WORDS
 from wheatedge.loader import disk
 from wheatedge.loader.backend import Backend
+from wheatedge.loader.cpu_backend import aligned_words
 from wheatedge.system.limits import cgroup_limits
 
 CACHES = ("auto", "gpu", "ram", "disk", "stream")
@@ -96,7 +96,7 @@ def open_cache(
     dali: bool,
 ) -> Cache:
     """An empty cache, or the one that another run has opened. `files` is the fingerprint."""
-    flags = -(-len(photos) // HEADER_WORDS) * HEADER_WORDS
+    flags = -(-len(photos) // PAGE_WORDS) * PAGE_WORDS
     headers = flags + np.cumsum(levels.words) - levels.words
     count = flags + int(levels.words.sum())
     ram, gpu = usable_ram(), backend.free_gpu_memory()
@@ -106,7 +106,7 @@ def open_cache(
         room = min(room, ram)  # Past that, the disk itself is read, and nvJPEG is quicker.
     kind = choose_cache(wanted, 4 * count, gpu=gpu, ram=ram, disk=room, shared=shared, slow=slow)
     if kind != "disk":
-        words = {"gpu": backend.allocate, "ram": lambda count: np.empty(count, np.int32)}.get(kind)
+        words = {"gpu": backend.allocate, "ram": aligned_words}.get(kind)
         return Cache(kind, words and words(count), headers, np.zeros(len(photos), np.int32))
     # The name covers all that the words depend on.
     decoders = __version__, cv2.__version__, simplejpeg.__version__, backend.gpu is None, dali
@@ -115,5 +115,6 @@ def open_cache(
     label = re.sub(r"\W+", "-", " ".join(photos[0].absolute().parts[-3:-1]))[-40:].strip("-")
     name = f"{label}-{hashlib.blake2b(b''.join(parts), digest_size=16).hexdigest()}"
     # A slow disk loses to decoding. Only our own decoder would give the same pixels again.
-    file = disk.DiskCache(name, headers, count, wanted == "auto" and not slow and not dali)
+    optional = wanted == "auto" and not slow and not dali
+    file = disk.DiskCache(name, headers, count, optional=optional, direct=4 * count > ram)
     return Cache(kind, None, headers, file.checksums, file)

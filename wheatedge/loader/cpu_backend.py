@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from wheatedge.augment.levels import Shrink
+from wheatedge.augment.levels import PAGE_WORDS, Shrink
 from wheatedge.augment.plan import Plan
 from wheatedge.kernels import cpu_image, cpu_render, cpu_shrink
 from wheatedge.kernels.records import noise_table
@@ -19,6 +19,11 @@ from wheatedge.loader.batch import Batch, assemble
 _JOB_PIXELS = 1_500_000
 """Enough work to hide the cost of handing a job to a thread."""
 _SPARE_BUFFERS = 4
+
+
+def aligned_words(count: int) -> NDArray[np.int32]:
+    words = np.empty(count + PAGE_WORDS, np.int32)
+    return words[-words.ctypes.data // 4 % PAGE_WORDS :][:count]
 
 
 class CpuBackend:
@@ -32,7 +37,7 @@ class CpuBackend:
         return 0
 
     def allocate(self, count: int) -> NDArray[np.int32]:
-        return np.empty(count, np.int32)
+        return aligned_words(count)
 
     def start_thread(self) -> None:
         pass

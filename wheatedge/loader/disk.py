@@ -5,6 +5,7 @@ whatever cannot be read or written is decoded instead. So a crash, a full disk, 
 deleted file costs only time, and nothing needs a lock.
 """
 
+import io
 import logging
 import os
 import shutil
@@ -64,8 +65,14 @@ def _checksum(words: NDArray[np.int32]) -> int:
 class DiskCache:
     """Opening one deletes the least recently used files that no longer fit beside it."""
 
-    def __init__(self, name: str, starts: NDArray[np.int64], count: int, optional: bool) -> None:
-        """`starts` and `count` are in words. If `optional`, it decodes whenever that is quicker."""
+    def __init__(
+        self, name: str, starts: NDArray[np.int64], count: int, *, optional: bool, direct: bool
+    ) -> None:
+        """`starts` and `count` are in words. If `optional`, it decodes whenever that is quicker.
+
+        `direct` reads go past the system's own cache, which only slows a set that it cannot hold.
+        """
+        self._flags = getattr(os, "O_DIRECT", 0) if direct else 0
         self._path, self._starts, self._optional = folder() / f"{name}.pixels", starts, optional
         self.checksums = np.zeros(len(starts), np.int32)
         """0 for an image that is not in."""
@@ -98,7 +105,7 @@ class DiskCache:
             self._read_seconds *= 0.99  # So that the disk is tried again.
             return False
         start = time.perf_counter()
-        self._read(self._starts[image], words)
+        self._read(self._starts[image], words, self._flags)
         self._read_seconds += (time.perf_counter() - start - self._read_seconds) / 8
         if _checksum(words) != self.checksums[image]:
             self.checksums[image] = 0
@@ -112,10 +119,14 @@ class DiskCache:
             self.checksums[image] = _checksum(words)
             self._write(image, self.checksums[image : image + 1])
 
-    def _read(self, start: int, words: NDArray[np.int32]) -> None:
-        with suppress(OSError), self._path.open("rb") as file:
-            file.seek(4 * start)
-            file.readinto(words.data)
+    def _read(self, start: int, words: NDArray[np.int32], flags: int = 0) -> None:
+        try:
+            with io.FileIO(self._path, opener=lambda at, mode: os.open(at, mode | flags)) as file:
+                file.seek(4 * start)
+                file.readinto(words.data)
+        except OSError:
+            if flags:  # Not every file system has direct reads.
+                self._read(start, words)
 
     def _write(self, start: int, words: NDArray[np.int32]) -> bool:
         try:

@@ -16,6 +16,7 @@ from wheatedge.errors import WheatedgeError
 from wheatedge.loader.backend import Backend
 from wheatedge.loader.batch import Batch
 from wheatedge.loader.cache import Cache
+from wheatedge.loader.cpu_backend import aligned_words
 from wheatedge.loader.disk import DiskCache
 
 
@@ -104,7 +105,7 @@ class Epoch:
 
     def _admit_by_disk(self, file: DiskCache, sample: int, words: Any, image: Any) -> None:
         on_gpu = self.backend.gpu is not None
-        host = np.empty(len(words), np.int32) if on_gpu else words
+        host = aligned_words(len(words)) if on_gpu else words
 
         def decode() -> np.ndarray:
             words[:] = 0  # Padding too is then the same, whichever run writes it.
