@@ -140,6 +140,13 @@ def test_a_mistyped_or_misplaced_address_is_not_quoted(command):
     assert PASSWORD not in str(raised.value)
 
 
+def test_an_address_that_the_shell_splits_is_not_quoted(tmp_path):
+    words = ["live", "rtsp://me:two", f"{PASSWORD}@127.0.0.1/video", "--out", tmp_path]
+    done = subprocess.run([sys.executable, "-m", "wheatedge", *words], capture_output=True)
+    assert b"one source" in done.stderr
+    assert PASSWORD.encode() not in done.stderr + done.stdout
+
+
 @needs("gst-launch-1.0")
 def test_frames_come_whole_from_gstreamer(monkeypatch):
     """Only a Jetson has NVIDIA's two elements, so a test pattern takes their place."""

@@ -10,6 +10,7 @@ import typer
 
 from wheatedge import bundled
 from wheatedge.cli.arguments import MODEL_HELP, Device, MmPerPixel, Scale, Threshold
+from wheatedge.errors import WheatedgeError
 from wheatedge.tables import Row
 
 _STATUS = {
@@ -23,9 +24,11 @@ _STATUS = {
 
 
 def live(
+    # A list, since the parser would quote a surplus word, which may be part of a password.
     source: Annotated[
-        str,
+        list[str],
         typer.Argument(
+            metavar="SOURCE",
             envvar="WHEATEDGE_SOURCE",
             help="A camera's number such as 0, an rtsp:// address, or csi:0 on a Jetson.",
         ),
@@ -42,12 +45,14 @@ def live(
     from wheatedge.field.options import CountOptions
     from wheatedge.inference.detector import Detector
 
+    if source[1:]:
+        raise WheatedgeError("Give one source. In an address, write a space as %20.")
     options, stop = CountOptions(mm_per_pixel), threading.Event()
     with Detector(model, threshold, scale, device=device) as detector:
         typer.echo(detector.describe())
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
-        summary = count_live(source, out, detector, options, stop, _show)
+        summary = count_live(source[0], out, detector, options, stop, _show)
     typer.echo("\n" * sys.stdout.isatty() + summary)
 
 
