@@ -1,6 +1,8 @@
 """Whatever names a model, as an FP32 graph. Only this reaches for torch, and only if it must."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +24,19 @@ class Source(NamedTuple):
     is_shallower: bool = False
 
 
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Importing torch and tracing make millions of lasting objects, which Python would rescan."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collection_paused()
 def load_source(
     name: str | Path,
     size: int | None = None,
