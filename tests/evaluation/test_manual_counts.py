@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import wheatedge
 from wheatedge import Detector, WheatedgeError
+from wheatedge.bundled import locate
 from wheatedge.cli.main import app
 from wheatedge.data.load import load_boxes_or_counts
 from wheatedge.data.synthetic import draw_field
@@ -88,7 +89,7 @@ def test_sound_counts_and_a_lens_cap_change_nothing(site, tmp_path):
     rows = [f"{seed}.png,{len(Detector()(site / f'{seed}.png')) + seed - 1}" for seed in range(3)]
     data, said = read(site, "\n".join(["image,count", *rows, "cap.png,40"])), []
     result = wheatedge.calibrate("bundled", data, tmp_path / "m.onnx", say=said.append)
-    assert Detector(tmp_path / "m.onnx").info == Detector().info
+    assert Detector(tmp_path / "m.onnx").info == Detector(locate("bundled")).info
     assert result.before.images == 3
     assert any("cap.png" in note for note in said)
 
