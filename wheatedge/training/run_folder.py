@@ -115,7 +115,7 @@ class RunFolder:
             if tuned and not scale and self.model.exists():  # 0.1.0 recorded it only there.
                 info = read_info(self.model)
                 scale = {"source_scale": info.source_scale, "object_size": info.object_size}
-            return Stored(start, recipe, saved["settings"], scale)
+            return Stored(start, recipe, saved["settings"], scale, saved["data"]["val_images"])
         except (KeyError, TypeError, ValueError) as error:
             raise WheatedgeError(
                 f"{self._settings} is damaged, or comes from a newer wheatedge."

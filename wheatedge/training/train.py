@@ -87,7 +87,7 @@ def train(
         f"Training {run.start.name} ({run.start.weights} weights) on {len(run.training)} images "
         f"at {run.settings.size} px, on {name_device(run.device)}{processes} ({trainer.precision})."
     )
-    console.print(explained("Each check on val gives AP50 and ADA."))
+    console.print(explained(f"Each check on {len(run.validation)} val images gives AP50 and ADA."))
     try:
         with warnings.catch_warnings(), ExitStack() as stack:
             if is_first_process():

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import lightning
@@ -161,15 +163,33 @@ def diverged() -> WheatedgeError:
 
 
 class _Epochs:
-    """Points the loader at the run's own epoch, as late as Lightning allows."""
+    """Points the loader at the run's own epoch, as late as Lightning allows.
+
+    The next epoch is begun during this one's last step, so that a GPU need not wait for it.
+    """
 
     def __init__(self, loader: Loader, learner: Learner) -> None:
         self._loader, self._learner = loader, learner
+        self._begun: dict[tuple[int, int], Future[Iterator[Batch]]] = {}
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Batch]:
-        self._loader.size = self._learner.crop_size()
-        self._loader.seek(self._learner.state.epochs)
-        yield from self._loader
+        epoch, size = self._learner.state.epochs, self._learner.crop_size()
+        begun = {guess: future.result() for guess, future in self._begun.items()}
+        self._begun = {}
+        batches = begun.pop((epoch, size), None) or self._begin(epoch, size)
+        begun.clear()
+        for number, batch in enumerate(batches, 1):
+            if number == len(self) and self._loader.path == "thin":
+                guess, thread = (epoch + 1, self._learner.crop_size()), ThreadPoolExecutor(1)
+                self._begun = {guess: thread.submit(self._begin, *guess)}
+                thread.shutdown(wait=False)
+            yield batch
+
+    def _begin(self, epoch: int, size: int) -> Iterator[Batch]:
+        self._loader.size = size
+        self._loader.seek(epoch)
+        batches = iter(self._loader)
+        return chain([next(batches)], batches)

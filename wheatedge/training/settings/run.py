@@ -11,7 +11,7 @@ import torch
 
 from wheatedge import bundled
 from wheatedge.augment.recipe import RECIPES, Recipe, resolve_recipe
-from wheatedge.data.dataset import Dataset, Sample
+from wheatedge.data.dataset import Dataset, Sample, spread
 from wheatedge.errors import WheatedgeError
 from wheatedge.model.build import Network
 from wheatedge.model_info import ModelInfo
@@ -22,6 +22,7 @@ from wheatedge.training.settings.fields import PROTOCOLS, Settings, defaults_for
 from wheatedge.training.settings.start import Start, TunedModel
 
 _OWN_LOSS = {"score_loss", "added_loss", "eiou_weight", "eiou_alpha", "eiou_beta", "denoising"}
+_FEWEST_VALIDATED, _VALIDATED_A_MINUTE = 100, 250
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Stored:
     recipe: Recipe = RECIPES["quick"]
     settings: dict[str, Any] = field(default_factory=dict)
     scale: dict[str, Any] = field(default_factory=dict)
+    val_images: int = 0
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,11 @@ def resolve_run(
     defaults = defaults_for(start.architecture, start.weights != "random", knows_classes, gpu)
     defaults |= {"size": start.tuned.input_size} if start.tuned else {}
     settings = Settings().changed(**defaults | stored.settings | asked)
+    if settings.minutes:  # Scoring a large split could take longer than the whole run may.
+        most = max(_FEWEST_VALIDATED, round(_VALIDATED_A_MINUTE * settings.minutes))
+        some = tuple(spread(validation.samples, stored.val_images or most))
+        if any(len(sample.labels) for sample in some):
+            validation = replace(validation, samples=some)
     settings = with_length(settings, len(training), len(validation), gpu)
     info = replace(describe(training, start, settings.size), **stored.scale)
     guides = tuple(map(str, teachers)) if settings.teacher_weight else ()
