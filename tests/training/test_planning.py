@@ -1,14 +1,18 @@
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from PIL import Image
 
 import wheatedge
+from tests.loader.sets import assert_same, outputs
 from tests.metrics.cases import truth
+from wheatedge.training.loop.learner import _Epochs
 from wheatedge.training.loop.schedule import RunState, advance_by_clock, rate_factor
 from wheatedge.training.settings.data_scale import describe
 from wheatedge.training.settings.fields import Settings, with_length
+from wheatedge.training.settings.run import Stored, resolve_run
 from wheatedge.training.settings.start import Start, TunedModel
 
 FRESH = Start.named("wh-detr-n")
@@ -40,6 +44,26 @@ def test_a_plateau_cuts_the_rate_after_five_patient_validations():
         state.record_validation(0.5)
         rates.append(rate_factor(Settings(schedule="plateau"), state))
     assert rates == [1] * 6 + [0.1] * 2
+
+
+def test_a_short_run_validates_on_a_part_of_a_large_split(field):
+    data = wheatedge.load_dataset(field)
+    data = replace(data, samples=data.split("train").samples + data.split("val").samples[:1] * 600)
+
+    def validated(stored=None, **length):
+        return len(resolve_run(data, "wh-detr-n", stored, device="cpu", **length).validation)
+
+    assert [validated(minutes=0.1), validated(minutes=1), validated(epochs=1)] == [100, 250, 600]
+    assert validated(Stored(FRESH, val_images=600), minutes=1) == 600
+
+
+def test_beginning_an_epoch_early_changes_no_batch_even_if_the_guess_was_wrong(field):
+    ahead, plain = (wheatedge.Loader(field, scale=0.5, batch_size=4, device="cpu") for _ in "ab")
+    learner = SimpleNamespace(state=RunState(), crop_size=lambda: plain.size)
+    epochs = _Epochs(ahead, learner)
+    for learner.state.epochs, plain.size in [(0, 32), (1, 32), (2, 48), (7, 48)]:
+        plain.seek(learner.state.epochs)
+        assert_same(outputs(epochs), outputs(plain))
 
 
 def test_large_photos_are_not_shrunk_until_their_heads_vanish(field, tmp_path):
