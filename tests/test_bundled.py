@@ -36,7 +36,6 @@ def test_its_files_are_small_and_describe_one_model():
     assert replace(on_cpu, precision="fp32", threshold=info.threshold).to_json() == info.to_json()
 
 
-@pytest.mark.skipif(not locate("bundled", ".int8.onnx").exists(), reason="no INT8 file yet")
 def test_a_cpu_counts_in_int8_and_the_record_names_that_file(tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), draw_field(256, 5, seed=0)[0])
     wheatedge.count(tmp_path / "a.png", tmp_path / "out", device="cpu")

@@ -16,6 +16,4 @@ def locate(model: str | os.PathLike[str], suffix: str = ".onnx") -> Path:
 
 def locate_for(model: str | os.PathLike[str], device: str) -> Path:
     """The file that runs on `device`. A CPU runs the bundled model twice as fast in INT8."""
-    if not locate(model, ".int8.onnx").exists():
-        return locate(model)
     return locate(model, ".int8.onnx" if device == "cpu" else ".onnx")
