@@ -114,7 +114,7 @@ def test_deploy_without_a_gpu_does_not_report_the_engine_as_run(
     tmp_path, in_this_process, monkeypatch, capsys
 ):
     pytest.importorskip("tensorrt_rtx")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("WHEATEDGE_CACHE", str(tmp_path))
     deploy(tmp_path)
     said = capsys.readouterr().out
     assert "engine was not timed" in said

@@ -18,6 +18,7 @@ from tests.trial.fields import write_mosaic, write_outlines
 from wheatedge.cli.main import app
 from wheatedge.data.synthetic import draw_field, write_synthetic_dataset
 from wheatedge.training import train as training
+from wheatedge.video.file import open_capture
 
 LABELLED_SETS = {
     "labelled": (2, 1, 1),
@@ -45,6 +46,7 @@ def prepared_folder(tmp_path, monkeypatch):
     write_mosaic("field.tif")
     write_outlines("plots.gpkg")
     field = draw_field(2 * SIDE, 12, 0)[0][..., ::-1]
+    open_capture("walk.mp4")  # FFmpeg takes its log level from whoever first uses it.
     video = cv2.VideoWriter("walk.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 30, (2 * SIDE, SIDE))
     for top in range(0, SIDE, 16):
         video.write(field[top : top + SIDE])

@@ -71,7 +71,7 @@ def test_a_run_folder_serves_as_its_model(tmp_path):
         Detector(tmp_path)
     weights = bundled.locate("bundled", ".safetensors").read_bytes()
     (tmp_path / "model.safetensors").write_bytes(weights)
-    assert Detector(tmp_path).threshold == Detector().threshold
+    assert Detector(tmp_path).threshold == Detector(bundled.locate("bundled")).threshold
 
 
 def test_saved_figures_are_not_taken_for_photos(tmp_path, sample):

@@ -281,7 +281,7 @@ def fake_gpu(monkeypatch, tmp_path):
     for name, module in modules.items():
         module.__spec__ = ModuleSpec(name, None)
         monkeypatch.setitem(sys.modules, name, module)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("WHEATEDGE_CACHE", str(tmp_path / "cache/wheatedge"))
     real_find_gpu = gpu.find_gpu
     for name, module in list(sys.modules.items()):
         if name.startswith("wheatedge.") and vars(module).get("find_gpu") is real_find_gpu:
