@@ -124,6 +124,14 @@ def test_strange_colours_mark_a_count_only_with_more_doubt_than_is_usual(tmp_pat
     assert marked == [False, False, True]
 
 
+@pytest.mark.parametrize("cover", [np.zeros_like, lambda part: cv2.blur(part, (45, 45))])
+def test_a_shadow_or_a_smear_over_a_third_of_a_photo_marks_its_count(cover, real_data):
+    image, detector = read_image(real_data / "gwhd/images/4e2b8a4a6.jpg").copy(), Detector()
+    assert detector.judge(image).checks == ()
+    image[200:540] = cover(image[200:540])
+    assert "partly hidden" in detector.judge(image).checks
+
+
 def test_only_the_valid_part_of_an_image_is_judged():
     image, valid = np.zeros((1024, 1024, 3), np.uint8), np.zeros((1024, 1024), bool)
     image[:256, :256], valid[:256, :256] = FIELD, True

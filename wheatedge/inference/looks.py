@@ -9,7 +9,7 @@ import numpy as np
 from wheatedge.inference.source import ImageSource, level_for, read_masked
 
 _MAP_SIDE, _GRID, _MOST_PATCHES = 128, 5, 25
-_PATCH, _HEAD_IN_PATCH = 64, 27
+_PATCH, _HEAD_IN_PATCH, _CELLS = 64, 27, 4
 
 
 class Looks(NamedTuple):
@@ -29,6 +29,8 @@ class Looks(NamedTuple):
     """That of the softest fifth of the patches."""
     streaks: float
     """From 0, if all the patches' edges run every way, to 1 if they all run one way."""
+    hidden: float
+    """The share of the patches' cells with next to none of the detail that the others have."""
     ground: float
     """The share of the whole image that is valid."""
 
@@ -45,13 +47,14 @@ def looks_of(source: ImageSource, head_side: float) -> Looks:
         read_masked(source, window, reduction)
         for window in map(tuple, np.hstack([corners, corners + size]).tolist())
     )
-    measures = np.array([_measure(patch, shown) for patch in patches])
+    measures, detail = map(np.array, zip(*(_measure(each, shown) for each in patches), strict=True))
     across, down, diagonal = measures[:, -3:].sum(axis=0)
     return Looks._make(
         [
             *np.median(measures[:, :-3], axis=0).tolist(),
             float(np.quantile(measures[:, Looks._fields.index("sharpness")], 0.2)),
             math.hypot(across - down, 2 * diagonal) / (across + down + 1e-6),
+            float(np.mean(detail < 0.1 * np.quantile(detail, 0.85))),
             ground,
         ]
     )
@@ -67,8 +70,8 @@ def _spots(source: ImageSource) -> tuple[np.ndarray, float]:
     return (chosen + 0.5) / valid.shape[::-1], float(valid.mean())
 
 
-def _measure(patch: np.ndarray, shown: list[int]) -> list[float]:
-    """The first fields of `Looks`, and then the three products of the gradients."""
+def _measure(patch: np.ndarray, shown: list[int]) -> tuple[list[float], np.ndarray]:
+    """The first fields of `Looks` and the gradients' three products; and each cell's detail."""
     grey = cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY)
     grey = cv2.resize(grey, shown, interpolation=cv2.INTER_AREA).astype(np.float32)
     # Both bands of detail are coarser than a sensor's noise.
@@ -80,4 +83,5 @@ def _measure(patch: np.ndarray, shown: list[int]) -> list[float]:
     x, y = (cv2.Sobel(fine, -1, *order, ksize=1).ravel() for order in ((1, 0), (0, 1)))
     white = np.count_nonzero(grey > 250) / grey.size
     tones = [light, white, shapes / (light + 1), grains / shapes, red - green, blue - green]
-    return [*tones, float(x @ x), float(y @ y), float(x @ y)]
+    detail = cv2.resize(abs(bands[0]), (_CELLS, _CELLS), interpolation=cv2.INTER_AREA)
+    return [*tones, float(x @ x), float(y @ y), float(x @ y)], detail

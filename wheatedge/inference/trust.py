@@ -32,6 +32,8 @@ _STRAYS, _SOMETHING = 2, 0.85
 _COMPARED = ("least_sharpness", "streaks", "red", "blue")
 _LEAST_DOUBT_MARGIN, _LEAST_LOOKS_MARGIN, _MOST_READ = 0.15, 0.2, 64
 _DIM, _DARK, _BLOWN, _FLAT, _SOFT = 20, 4, 0.5, 0.009, 0.45
+_HIDDEN = 0.12
+"""The shadows between plants seldom hide this share of a photo."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,10 @@ def judge(
         abs(getattr(looks, name) - usual[name]) > usual[f"{name}_margin"] for name in _COMPARED
     )
     unlike = ["unlike the training photos"] * (is_unsure or is_strange)
-    return Verdict(None, (*flaws, *unlike, *check_size(heads, mm_per_pixel, "the ground scale")))
+    # Heads under a smear or a shadow vanish, and leave the others' scores as they were.
+    hidden = ["partly hidden"] * (looks.hidden > usual.get("most_hidden", 1) and not is_lost)
+    misfit = check_size(heads, mm_per_pixel, "the ground scale")
+    return Verdict(None, (*flaws, *unlike, *hidden, *misfit))
 
 
 def with_usual(info: ModelInfo, found: Sequence[Detections], photos: Sequence[Path]) -> ModelInfo:
@@ -92,6 +97,7 @@ def with_usual(info: ModelInfo, found: Sequence[Detections], photos: Sequence[Pa
     usual: dict[str, Any] = {"threshold": info.threshold, "doubt": np.median(doubts)}
     # The least margins are for a handful of photos, which would show too narrow a range.
     usual["most_doubt"] = max(np.quantile(doubts, 0.96), np.median(doubts) + _LEAST_DOUBT_MARGIN)
+    usual["most_hidden"] = max(np.quantile([each.hidden for each in looks], 0.96), _HIDDEN)
     for name in _COMPARED:
         values = [getattr(each, name) for each in looks]
         usual[name] = np.mean(values)
