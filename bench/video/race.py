@@ -37,8 +37,8 @@ class Entry:
 
 def race(
     model: Path, dataset: Dataset, passes: int, peer: Path | None, tracker: str, stride: int
-) -> list[Entry]:
-    """The labels, the count of the still scenes, and then each way of counting the videos."""
+) -> tuple[list[Entry], bool]:
+    """The labels, the still scenes' count and each way of counting; and whether a GPU was used."""
     if peer and not peer.is_file():
         raise WheatedgeError(f"There are no weights at {peer}.")
     stopwatch = Stopwatch(open_runtime(model))
@@ -70,7 +70,7 @@ def race(
             for title, rule in RULES.items():
                 counts = [*map(tuned(rule, val_tracks, _labelled(val)), tracks)]
                 entries.append(Entry(f"{peer.stem}, {title}", counts, rate, 1 / stride))
-        return entries
+        return entries, detector.device != "cpu"
 
 
 def _labelled(passes: Sequence[Pass]) -> list[int]:

@@ -30,7 +30,7 @@ def video(
     from wheatedge.system.machine import describe_machine, name_machine
 
     with redirect_stdout(sys.stderr):  # The peer chatters.
-        entries = race(model, load_dataset(data), passes, peer_weights, tracker, stride)
+        entries, on_gpu = race(model, load_dataset(data), passes, peer_weights, tracker, stride)
     machine, (labels, still, *_) = describe_machine(), entries
     if as_json:
         typer.echo(json.dumps({"results": [*map(asdict, entries)], "machine": machine}, indent=2))
@@ -49,7 +49,7 @@ def video(
         ]
         for entry in entries
     ]
-    typer.echo(f"{passes} simulated passes on {name_machine(machine, False)}")
+    typer.echo(f"{passes} simulated passes on {name_machine(machine, on_gpu)}")
     typer.echo(format_table(titles, rows))
     if not peer_weights:
         typer.echo("The tracker was not raced: give it a YOLO's weights with --peer-weights.")
