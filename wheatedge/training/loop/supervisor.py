@@ -28,6 +28,7 @@ class Supervisor(lightning.Callback):
         self._learner, self._folder, self._clock = learner, folder, clock
         self._settings = learner.run.settings
         self._validation_seconds: float | None = None
+        self._paced_at: float | None = None
         self._seconds_a_pixel = deque[float](maxlen=21)
 
     def on_train_start(self, trainer: lightning.Trainer, _: Any) -> None:
@@ -47,7 +48,7 @@ class Supervisor(lightning.Callback):
             state.start, state.start_merits = _row(result), merits(result)
             if trainer.is_global_zero:
                 self._folder.keep(start, info, result)
-        self._paced_at = self._saved_at = self._clock()
+        self._saved_at = self._clock()
 
     def on_train_epoch_start(self, *_: Any) -> None:
         self._losses: list[torch.Tensor] = []
@@ -68,8 +69,10 @@ class Supervisor(lightning.Callback):
         now = self._clock()
         if settings.minutes:
             self._seconds_a_pixel.append((now - self._step_began_at) / (batch.images.numel() / 3))
+            # The first step compiles kernels. As progress, it would use up the rate's warm-up.
+            passed = now - (self._paced_at or now)
             progress = advance_by_clock(
-                state.progress, now - self._paced_at, now, settings.minutes, self._reserve()
+                state.progress, passed, now, settings.minutes, self._reserve()
             )
             state.progress, self._paced_at = trainer.strategy.broadcast(progress), now
         else:
