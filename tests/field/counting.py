@@ -9,15 +9,15 @@ from wheatedge.field.options import CountOptions
 from wheatedge.field.photos import find_photos
 
 
-def count(folder, *paths, detector=None, overwrite=False, stop_at=None, **options):
-    def progress(done, total):
+def count(folder, *paths, detector=None, overwrite=False, stop_at=None, progress=None, **options):
+    def stop(done, total):
         if done == stop_at:
             raise KeyboardInterrupt
 
     detector = detector or Detector(BlobRuntime())
     photos = find_photos(paths or [folder / "photos"]).photos
     return count_photos(
-        photos, detector, folder / "out", CountOptions(**options), overwrite, progress
+        photos, detector, folder / "out", CountOptions(**options), overwrite, progress or stop
     )
 
 

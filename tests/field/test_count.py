@@ -216,6 +216,24 @@ def test_ultralytics_accepts_our_yolo_set_with_val_apart(tmp_path, save_photo, m
     assert val and sorted(len(image["cls"]) for image in train + val) == [5, 10, 15]
 
 
+@pytest.mark.parametrize("layout", ["yolo", "coco"])
+def test_a_photo_deleted_after_its_count_is_left_out_of_the_labels(
+    tmp_path, save_photo, caplog, layout
+):
+    save_photo("a.png", 1)
+    save_photo("b.png", 2)
+
+    def delete_at_the_end(done, total):
+        if done == total:
+            (tmp_path / "photos/a.png").unlink()
+
+    result = count(tmp_path, labels=layout, progress=delete_at_the_end)
+    assert result.counts == {"a.png": 5, "b.png": 10}
+    samples = load_dataset(tmp_path / f"out/labels-{layout}").samples
+    assert {(sample.path.name, len(sample.labels)) for sample in samples} == {("b.png", 10)}
+    assert "such as a.png, are left out" in caplog.text
+
+
 def test_the_reference_reader_accepts_our_coco_file(tmp_path, save_photo):
     from pycocotools.coco import COCO
 

@@ -1,6 +1,7 @@
 """Detections as a data set, to be corrected in a labelling tool and trained on."""
 
 import json
+import logging
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ ReadCounted = Callable[[], Iterable[Counted]]
 _USUAL_SUFFIX = {".jfif": ".jpg", ".jpe": ".jpg", ".hif": ".heif"}
 """Other programs pass over files with these suffixes."""
 _CREDIT = "Model-labelled by wheatedge"
+_log = logging.getLogger(__name__)
 
 
 def write_labels(
@@ -29,14 +31,28 @@ def write_labels(
         fresh = Path(scratch, "fresh")
         (fresh / "images").mkdir(parents=True)
         (fresh / GENERATED_MARK).touch()
-        for counted in results():
-            # Copies, because a tool that edited a link would edit the user's original.
-            shutil.copyfile(counted.photo.path, fresh / "images" / _file_name(counted))
-        WRITERS[layout](fresh, results, class_names)
+        gone = {counted.photo.name for counted in results() if not _copy(counted, fresh / "images")}
+        if gone:
+            _log.warning(
+                f"Photos that were moved or deleted during the count, such as {min(gone)}, are "
+                f"left out of {folder}: {len(gone):,}."
+            )
+        WRITERS[layout](
+            fresh, lambda: (each for each in results() if each.photo.name not in gone), class_names
+        )
         if folder.exists():
             # Set aside, never deleted: it may hold hours of corrections.
             folder.rename(unused_old_name(folder))
         fresh.rename(folder)
+
+
+def _copy(counted: Counted, folder: Path) -> bool:
+    """Not a link, because a tool that edited one would edit the user's original."""
+    try:
+        shutil.copyfile(counted.photo.path, folder / _file_name(counted))
+    except FileNotFoundError:
+        return False
+    return True
 
 
 def _file_name(counted: Counted) -> str:
