@@ -38,7 +38,8 @@ demo: setup
 	$(BIN)/wheatedge demo $(if $(DATA),"$(DATA)") $(OPTIONS)
 
 test: lint
-	$(BIN)/pytest -m "not gpu and not slow"
+	@# Several processes of one thread each use the cores better than torch does on tiny inputs.
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not gpu and not slow" -n auto --maxprocesses 4 --dist loadfile
 
 test-slow: setup
 	$(BIN)/pytest -m slow
