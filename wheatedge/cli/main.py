@@ -2,6 +2,7 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -37,33 +38,23 @@ app = typer.Typer(
 )
 bench = typer.Typer(help="Time wheatedge, and race it against peers.", no_args_is_help=True)
 app.add_typer(bench, name="bench")
-app.command()(demo.demo)
-app.command()(inspect.inspect)
-app.command()(download.download)
-app.command()(preview.preview)
-app.command()(train.train)
-app.command("eval")(evaluate.evaluate)
-app.command()(evaluate.calibrate)
-app.command()(study.study)
-app.command()(count.count)
-app.command()(live.live)
-app.command()(export.export)
-app.command()(export.build)
-app.command()(export.deploy)
-app.command()(doctor.doctor)
-app.command()(cache.cache)
-bench.command()(bench_loader.loader)
-bench.command()(bench_loader.loader_parts)
-bench.command()(bench_detectors.train)
-bench.command()(bench_detectors.networks)
-bench.command()(bench_detectors.trade_off)
-bench.command()(latency.latency)
-bench.command()(latency.compare)
-bench.command()(bench_count.count)
-bench.command()(bench_count.mosaic)
-bench.command()(bench_count.scale)
-bench.command()(bench_video.video)
-bench.command()(bench_count.trust)
+
+
+def _add(group: typer.Typer, *commands: Callable[..., None], name: str | None = None) -> None:
+    for command in commands:
+        # Without this, the list of commands cuts each summary off at the end of its line.
+        group.command(name, short_help=(command.__doc__ or "").partition("\n")[0])(command)
+
+
+_add(app, count.count, live.live)
+_add(app, evaluate.evaluate, name="eval")
+_add(app, evaluate.calibrate, train.train, study.study, inspect.inspect, preview.preview)
+_add(app, download.download, export.export, export.build, export.deploy)
+_add(app, demo.demo, doctor.doctor, cache.cache)
+_add(bench, bench_count.count, bench_count.scale, bench_count.trust, bench_count.mosaic)
+_add(bench, bench_video.video, latency.latency, latency.compare, bench_detectors.train)
+_add(bench, bench_detectors.networks, bench_detectors.trade_off)
+_add(bench, bench_loader.loader, bench_loader.loader_parts)
 
 
 def _print_version(asked: bool) -> None:
