@@ -106,3 +106,8 @@ def test_the_scale_of_a_mostly_blank_mosaic_is_found(corner):
     image[window], valid[window] = patch, True
     found, scale = Detector(BlobRuntime()).find(ArraySource(image, valid), 0.5, None)
     assert len(found) == len(boxes) and scale * 10 == pytest.approx(12, rel=0.25)
+
+
+def test_a_ground_scale_that_fits_one_tile_costs_no_second_look():
+    image, boxes = draw_blobs(256, 256)
+    assert find(image, expected_scale=0.48) == (len(boxes), 0.48, 1)

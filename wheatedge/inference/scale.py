@@ -41,8 +41,8 @@ def choose_view(
 
     guesses = [whole, info.source_scale] if whole < info.source_scale else [whole]
     for guess in [expected_scale] if expected_scale else guesses:
-        # Seen whole, a photo is no more enlarged than a training image, and one look will do.
-        first = glance_at(guess, twice=guess != whole)
+        # Seen whole or smaller, it is no more enlarged than a training image: one look will do.
+        first = glance_at(guess, twice=guess > whole)
         is_trusted = expected_scale or guess == whole >= info.source_scale
         smallest = _SMALLEST_AT_A_SITE if is_trusted else _AIM / _SLACK
         if first.confidence >= _SURE and smallest <= first.size <= _AIM * _SLACK:
