@@ -11,6 +11,7 @@ import wheatedge
 from wheatedge.cli.main import app
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
+from wheatedge.model.backbones.features import FeatureBackbone
 from wheatedge.model.baselines.from_torchvision import FCOS
 from wheatedge.studies import summary
 from wheatedge.studies.definition import read_study, shipped
@@ -158,6 +159,22 @@ def test_another_models_earlier_runs_do_not_spoil_a_report(data, tmp_path):
     wheatedge.run_study(tmp_path / "one.toml", data, tmp_path, models=["bundled"], **options)
     report = wheatedge.run_study(tmp_path / "one.toml", data, tmp_path, weights="random", **options)
     assert [row.model for row in report.rows] == ["wh-detr-n"]
+
+
+def test_a_study_of_the_large_model_under_its_former_optimiser_still_opens(
+    data, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(FeatureBackbone, "load_pretrained", lambda *_: None)  # A download.
+    (study := tmp_path / "one.toml").write_text(
+        '[arms.only]\nmodel = "wh-detr-l"\nnetwork = { backbone = "resnet18", decoder_layers = 1 }'
+    )
+    options = {"epochs": 1, "size": 128, "quiet": True}
+    former = {"optimizer": "adamw", "learning_rate": 2e-4, "backbone_rate": 0.1}
+    first = wheatedge.run_study(study, data, tmp_path, seeds=1, **options, **former)
+    again = wheatedge.run_study(study, data, tmp_path, seeds=1, **options)
+    assert again.rows[0].scores["val"]["ap50"].mean == first.rows[0].scores["val"]["ap50"].mean
+    with pytest.raises(WheatedgeError, match="an earlier wh-detr-l"):
+        wheatedge.run_study(study, data, tmp_path, seeds=2, **options)
 
 
 def test_another_report_is_never_replaced(mine, data, tmp_path):

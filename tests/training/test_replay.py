@@ -68,7 +68,7 @@ def test_replayed_gradients_accumulate_as_plain_ones_do_while_batches_change_sha
 
 def test_a_replayed_optimiser_takes_the_plain_ones_steps(twins):
     for model, cuda_graphs in zip(twins, (False, True), strict=True):
-        optimizer = make_optimizer(model, Settings(), True, cuda_graphs)
+        optimizer = make_optimizer(model, Settings(), "32-true", cuda_graphs)
         torch.manual_seed(1)
         for _ in range(3):
             for weight in model.parameters():

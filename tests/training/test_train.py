@@ -18,6 +18,7 @@ import wheatedge
 from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.scoring import predict
+from wheatedge.model.backbones.features import FeatureBackbone
 from wheatedge.model.build import build
 from wheatedge.model.file import load_model, save_model
 from wheatedge.training.loop import step
@@ -220,6 +221,22 @@ def test_the_large_preset_trains_with_a_last_batch_of_one_small_image(field, tmp
     weights = wheatedge.train(few, tmp_path, "wh-detr-l", epochs=1, **SMALL)
     assert float(history(tmp_path)[-1]["loss_denoising"]) > 0
     assert load_model(weights)[0].architecture.decoder_layers == 6
+
+
+def test_the_large_preset_tunes_a_pretrained_backbone_gently(field, tmp_path, monkeypatch):
+    start = {}
+
+    def load(backbone, _):  # In place of a download.
+        start.update({name: value.clone() for name, value in backbone.state_dict().items()})
+
+    monkeypatch.setattr(FeatureBackbone, "load_pretrained", load)
+    network = ["backbone=resnet18", "decoder_layers=1"]
+    options = {"size": 128, "epochs": 1, "quiet": True, "network": network}
+    model = load_model(wheatedge.train(field, tmp_path, "wh-detr-l", **options))[0]
+    moved = {name: (w - start[name]).abs().max() for name, w in model.backbone.state_dict().items()}
+    assert not any(change for name, change in moved.items() if "running" in name)
+    assert 0 < moved["network.conv1.weight"] < 1e-3
+    assert model.neck.laterals[0][1].running_mean.any()
 
 
 def test_a_val_split_without_boxes_is_refused(field, tmp_path):

@@ -33,6 +33,7 @@ from wheatedge.training.train import train
 SplitScores = dict[str, list[Measures]]
 """For each held-out split, the scores on all its images and then the jackknife's."""
 HELD_OUT = ("val", "test", "other")
+_OPTIMISER = ("optimizer", "learning_rate", "backbone_rate")
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,24 @@ class Replicate:
 
     def plan(self) -> Run:
         """Today's defaults apply, so that runs made in other ways show as different."""
-        stored = Stored(start) if (start := self.earlier_start()) else None
-        return resolve_run(self.dataset, self.model, stored, seed=self.seed, **self.options)
+        return resolve_run(self.dataset, self.model, self.earlier(), seed=self.seed, **self.options)
 
-    def earlier_start(self) -> Start | None:
-        """What its saved work began from, if its model's name now means other weights."""
+    def earlier(self) -> Stored | None:
+        """How its saved work began, if its model's name now means other weights or another rule."""
         if not self.has_work():
             return None
-        then = self.folder.stored().start
+        stored = self.folder.stored()
+        then = stored.start
         now = Start.named(self.model).changed(
             as_changes(self.options.get("network", ())), None, True
         )
         is_same = then.architecture.get("backbone") == now.architecture.get("backbone")
-        return None if is_same and then.tuned == now.tuned else then
+        # Release 0.1.0 trained a pretrained wh-detr-l with AdamW.
+        if (self.model, then.weights) == ("wh-detr-l", "imagenet"):
+            is_same &= stored.settings["optimizer"] != "adamw" or "optimizer" in self.options
+        if is_same and then.tuned == now.tuned:
+            return None
+        return Stored(then, settings={name: stored.settings[name] for name in _OPTIMISER})
 
     def is_trained(self) -> bool:
         return self.folder.has_begun() and self.folder.saved()["finished"]

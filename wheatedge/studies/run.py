@@ -127,7 +127,7 @@ def _check(replicates: list[Replicate]) -> None:
             )
     unstarted = [each for each in replicates if not each.has_work()]
     for each in replicates:
-        if each.earlier_start() and any(other.model == each.model for other in unstarted):
+        if each.earlier() and any(other.model == each.model for other in unstarted):
             raise WheatedgeError(
                 f"{each.folder.path} began from an earlier {each.model}, so new runs cannot be "
                 "compared with it: keep to its --seeds and --arm, or use a new --out."

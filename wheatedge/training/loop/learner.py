@@ -50,13 +50,14 @@ class Learner(lightning.LightningModule):
         self._replayed: ReplayedSteps | None = None
         if isinstance(model, WHDETR):
             model.decoder.noised_labels.requires_grad_(run.settings.denoising > 0)
+            if run.settings.optimizer == "muon-head" and run.start.weights != "random":
+                model.backbone.eval()  # Pretrained statistics beat those of a small batch.
         if isinstance(model.backbone, ViTBackbone) and run.start.weights != "random":
             model.backbone.freeze_first_third()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        # A fused step unscales float16 gradients itself, too late for clipping.
-        fused = self.trainer.precision != "16-mixed"
-        return make_optimizer(self.model, self.run.settings, fused, self._uses_graphs())
+        precision = self.trainer.precision
+        return make_optimizer(self.model, self.run.settings, precision, self._uses_graphs())
 
     def _uses_graphs(self) -> bool:
         # Float16's gradients need a loss scale that keeps changing.

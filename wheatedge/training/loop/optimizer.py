@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -32,7 +33,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     return matrices
 
 
-def muon_directions(updates: list[Tensor]) -> list[Tensor]:
+def muon_directions(updates: list[Tensor], dtype: torch.dtype = torch.float32) -> list[Tensor]:
     """Each update, orthogonalised as a matrix and scaled to AdamW's size."""
     talls = [update.flatten(1) if _is_tall(update) else update.flatten(1).T for update in updates]
     groups = defaultdict(list)
@@ -41,7 +42,7 @@ def muon_directions(updates: list[Tensor]) -> list[Tensor]:
         groups[tall.shape[1] if tall.is_cuda else tall.shape].append(index)
     directions = [torch.empty_like(update) for update in updates]
     for members in groups.values():
-        stacked = pad_sequence([talls[index] for index in members], batch_first=True)
+        stacked = pad_sequence([talls[index] for index in members], batch_first=True).to(dtype)
         for index, wide in zip(members, orthogonalised(stacked.mT), strict=True):
             direction, length = directions[index], len(talls[index])
             matrix = wide[:, :length].T if _is_tall(direction) else wide[:, :length]
@@ -52,11 +53,12 @@ def muon_directions(updates: list[Tensor]) -> list[Tensor]:
 class MuonAdam(torch.optim.Adam):
     """Groups with `muon=True` follow Muon. torch's own takes no convolutions, and needs bf16."""
 
-    def __init__(self, groups: list[dict[str, Any]], cuda_graphs: bool, **options: Any) -> None:
+    def __init__(
+        self, groups: list[dict[str, Any]], cuda_graphs: bool, dtype: torch.dtype, **options: Any
+    ) -> None:
         super().__init__(groups, **options)
-        self._directions = [
-            Replayed(muon_directions) if cuda_graphs else muon_directions for _ in groups
-        ]
+        directions = partial(muon_directions, dtype=dtype)
+        self._directions = [Replayed(directions) if cuda_graphs else directions for _ in groups]
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -87,7 +89,9 @@ def _is_tall(weight: Tensor) -> bool:
     return len(weight) ** 2 > weight.numel()
 
 
-def make_optimizer(model: Network, settings: Settings, fused: bool, cuda_graphs: bool) -> MuonAdam:
+def make_optimizer(
+    model: Network, settings: Settings, precision: str, cuda_graphs: bool
+) -> MuonAdam:
     """Each group keeps its `peak_lr`, which the schedule scales."""
     # Muon would double a transformer's step, and the small network beside it needs the full rate.
     vit = model.backbone.transformer if isinstance(model.backbone, ViTBackbone) else None
@@ -97,8 +101,8 @@ def make_optimizer(model: Network, settings: Settings, fused: bool, cuda_graphs:
         if weight.requires_grad:
             is_matrix = min(len(weight), weight.numel() // len(weight)) >= _MIN_MATRIX_SIDE
             is_depthwise = weight.dim() == 4 and weight.shape[1] == 1
-            muon = settings.optimizer == "muon" and is_matrix and not is_depthwise
-            muon = muon and not (vit and weight in backbone)
+            muon = settings.optimizer.startswith("muon") and is_matrix and not is_depthwise
+            muon = muon and not (weight in backbone and (vit or settings.optimizer == "muon-head"))
             groups[weight in backbone, weight.dim() > 1, muon].append(weight)
     return MuonAdam(
         [
@@ -111,7 +115,9 @@ def make_optimizer(model: Network, settings: Settings, fused: bool, cuda_graphs:
             for (in_backbone, decays, muon), weights in groups.items()
         ],
         cuda_graphs,
+        torch.bfloat16 if precision == "bf16-mixed" else torch.float32,
         betas=(0.9, 0.99),
         decoupled_weight_decay=settings.optimizer != "adam",
-        fused=fused,
+        # A fused step unscales float16 gradients itself, too late for clipping.
+        fused=precision != "16-mixed",
     )

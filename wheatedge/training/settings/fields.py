@@ -37,7 +37,8 @@ class Settings(Options):
     loader: str = one_of("auto", ("auto", "dali", "thin"))
     cache: str = one_of("auto", ("auto", "gpu", "ram", "disk", "stream"))
 
-    optimizer: str = one_of("muon", ("muon", "adamw", "adam"))
+    optimizer: str = one_of("muon", ("muon", "muon-head", "adamw", "adam"))
+    """`muon-head` is for a large pretrained backbone, which gets AdamW and frozen norms."""
     learning_rate: float = within(0.002, 0, 10)
     backbone_rate: float = within(1.0, 0, 10)
     """The backbone's learning rate, as a share of the rest's."""
@@ -121,6 +122,9 @@ def defaults_for(
             "backbone_rate": 0.1 if pretrained else 1.0,
             "batch_size": 8 if gpu else 2,
         }
+    if architecture.get("selection") == "tokens" and pretrained:
+        # With AdamW, its neck and decoder learn more slowly than RT-DETR's.
+        changes |= {"optimizer": "muon-head", "learning_rate": 0.002, "backbone_rate": 0.025}
     if "backbone" in architecture and Architecture(**architecture).has_vit_backbone:
         # Sides that are whole numbers of its windows, which leave nothing to pad.
         changes |= {"size": 768} | ({} if gpu else {"crop": (0.5, 0.5), "batch_size": 4})
