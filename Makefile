@@ -84,7 +84,7 @@ bundled: setup
 
 # For a GPU machine that has torch, Numba CUDA, Lightning and timm, but no network.
 GPU_PYTHON_VERSION ?= 3.12
-GPU_WHEELS := faster-coco-eval pycocotools simplejpeg ultralytics kornia kornia-rs
+GPU_WHEELS := faster-coco-eval pycocotools simplejpeg openpyxl et-xmlfile ultralytics kornia kornia-rs
 gpu-wheels: setup
 	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest build/wheels \
 		--python-version $(GPU_PYTHON_VERSION) $(GPU_WHEELS)
@@ -109,7 +109,8 @@ gpu-check: tree
 	$(if $(DATA),,$(IN_TREE) $(GPU_PYTHON) -c "from wheatedge.data.synthetic import *; \
 		write_synthetic_dataset('synthetic', size=1024)")
 ifneq ($(filter tests,$(STEPS)),)
-	$(IN_TREE) $(GPU_PYTHON) -m pytest -m gpu tests/
+	@# These two have no GPU tests, and cannot be imported without the geo extra.
+	$(IN_TREE) $(GPU_PYTHON) -m pytest -m gpu tests/ --ignore tests/trial --ignore tests/docs
 endif
 ifneq ($(filter sanitizer,$(STEPS)),)
 	@# cuda-bindings asks the driver for functions that it lacks. Python raises any other API error.

@@ -4,6 +4,7 @@ import copy
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -48,7 +49,7 @@ def test_replayed_gradients_accumulate_as_plain_ones_do_while_batches_change_sha
     for preset in presets:
         model, info = untrained_model(preset, 128)
         torch.nn.init.zeros_(model.dense.score.bias)  # So that it sees something.
-        save_model(model, info, tmp_path / "teacher.safetensors")
+        save_model(model, replace(info, trained=True), tmp_path / "teacher.safetensors")
         teachers.append(Teacher(str(tmp_path / "teacher.safetensors"), info))
         teachers[-1].network.cuda()
     replayed = ReplayedSteps(recorded, Settings(), teachers)
