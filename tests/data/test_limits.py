@@ -117,9 +117,8 @@ def test_mutated_labels_give_sound_data_or_an_error(tmp_path, writer):
 )
 def test_mutated_photos_give_pixels_or_an_error(tmp_path, name, mode, options):
     random, path = np.random.default_rng(0), tmp_path / name
-    Image.fromarray(random.integers(256, size=(20, 30, 4), dtype="u1")).convert(mode).save(
-        path, **options
-    )
+    noise = random.integers(256, size=(20, 30, 4 if mode == "RGBA" else 3), dtype="u1")
+    Image.fromarray(noise).convert(mode).save(path, **options)
     content = path.read_bytes()
     for _ in range(60):
         path.write_bytes(mutated(content, random, text=False))

@@ -121,12 +121,16 @@ def test_fine_tuning_that_only_does_harm_keeps_the_starting_weights(run, tmp_pat
 
 def test_fine_tuning_replaces_a_start_that_is_clearly_worse(run, tmp_path, capsys):
     network, info = load_model(run)
+    # A fault that training is sure to mend, since it measures these statistics afresh.
+    norm = network.neck.laterals[0][1]
+    norm.running_mean += 10 * norm.running_var.sqrt()
     save_model(network, replace(info, threshold=0.99), start := tmp_path / "blind.safetensors")
     data = wheatedge.load_dataset(run.parent / "data")
     few = replace(data, samples=data.split("train").samples[:12] + data.split("val").samples)
-    tuned = wheatedge.train(few, tmp_path / "run", start, epochs=1, learning_rate=1e-5)
+    options = {"epochs": 25, "validate_every": 25, "learning_rate": 1e-5}
+    tuned = wheatedge.train(few, tmp_path / "run", start, **options)
     scores = wheatedge.evaluate(tuned, few).overall
-    assert wheatedge.evaluate(start, few).overall.ada == 0 < scores.ada
+    assert wheatedge.evaluate(start, few).overall.ada < 0.1 < scores.ada
     moved = load_file(tuned)["dense.score.weight"] - network.dense.score.weight
     assert 0 < moved.abs().max() < 1e-3
     assert (
