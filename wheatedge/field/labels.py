@@ -37,6 +37,8 @@ def write_labels(
                 f"Photos that were moved or deleted during the count, such as {min(gone)}, are "
                 f"left out of {folder}: {len(gone):,}."
             )
+        if not any((fresh / "images").iterdir()):
+            return
         WRITERS[layout](
             fresh, lambda: (each for each in results() if each.photo.name not in gone), class_names
         )
