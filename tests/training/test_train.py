@@ -130,7 +130,8 @@ def test_fine_tuning_replaces_a_start_that_is_clearly_worse(run, tmp_path, capsy
     options = {"epochs": 25, "validate_every": 25, "learning_rate": 1e-5}
     tuned = wheatedge.train(few, tmp_path / "run", start, **options)
     scores = wheatedge.evaluate(tuned, few).overall
-    assert wheatedge.evaluate(start, few).overall.ada < 0.1 < scores.ada
+    assert wheatedge.evaluate(start, few).overall.ada == 0
+    assert scores.ada > 0.1
     moved = load_file(tuned)["dense.score.weight"] - network.dense.score.weight
     assert 0 < moved.abs().max() < 1e-3
     assert (

@@ -25,8 +25,6 @@ def write_labels(
     folder: Path, layout: str, results: ReadCounted, class_names: Sequence[str]
 ) -> None:
     """Fill `folder` with copies of any counted photos and their labels, laid out by `WRITERS`."""
-    if not any(results()):
-        return
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         fresh = Path(scratch, "fresh")
         (fresh / "images").mkdir(parents=True)
@@ -49,7 +47,7 @@ def write_labels(
 
 
 def _copy(counted: Counted, folder: Path) -> bool:
-    """Not a link, because a tool that edited one would edit the user's original."""
+    """False if the photo is gone. With a link, a labelling tool could edit the original."""
     try:
         shutil.copyfile(counted.photo.path, folder / _file_name(counted))
     except FileNotFoundError:
