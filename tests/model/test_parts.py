@@ -19,6 +19,7 @@ from wheatedge.model.backbones.narrowing import narrow
 from wheatedge.model.backbones.staged import StagedBackbone
 from wheatedge.model.blocks import ConvNorm, GSConv
 from wheatedge.model.boxes import to_xyxy
+from wheatedge.model.depthwise import DepthwiseConv
 from wheatedge.model.late_values import LateValues
 from wheatedge.model.neck import FPN, BiFPN, GSBiFPN
 from wheatedge.model.network import WHDETR
@@ -146,6 +147,11 @@ def test_narrowing_halves_the_weights_and_keeps_most_of_c3_on_unseen_images():
     sizes = [sum(weight.numel() for weight in each.parameters()) for each in (whole, narrowed)]
     assert sizes[1] < 0.55 * sizes[0]
     assert (expected - actual).square().mean() < 0.4 * expected.var((0, 2, 3)).mean()
+
+
+def test_a_pretrained_backbone_keeps_the_fast_depthwise_layers():
+    layers = pretrained_backbone(0.5, fields(0)).modules()
+    assert {type(layer) for layer in layers if getattr(layer, "groups", 1) > 1} == {DepthwiseConv}
 
 
 def test_narrowing_loses_nothing_where_channels_repeat():

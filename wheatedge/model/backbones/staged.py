@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from wheatedge.model.architecture import Architecture
 from wheatedge.model.backbones.narrowing import narrow
 from wheatedge.model.blocks import GSConv
+from wheatedge.model.depthwise import adopt_depthwise
 from wheatedge.model.pretrained import pretrained
 
 _Layer = TypeVar("_Layer")
@@ -29,6 +30,7 @@ class StagedBackbone(nn.Module):
     def load_pretrained(self, examples: Tensor) -> None:
         """Take ImageNet's weights. A narrowed backbone keeps what matters on `examples`' pixels."""
         self._adopt(pretrained(self._architecture.backbone), examples)
+        adopt_depthwise(self)  # The layers are new.
         self.train(self.training)
 
     def _adopt(self, classifier: Any, examples: Tensor | None) -> None:
