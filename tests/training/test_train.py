@@ -19,8 +19,9 @@ from wheatedge.data.synthetic import write_synthetic_dataset
 from wheatedge.errors import WheatedgeError
 from wheatedge.evaluation.scoring import predict
 from wheatedge.model.backbones.features import FeatureBackbone
+from wheatedge.model.baselines.base import Baseline
 from wheatedge.model.build import build
-from wheatedge.model.file import load_model, save_model
+from wheatedge.model.file import load_model, load_network, save_model
 from wheatedge.training.loop import step
 from wheatedge.training.run_folder import RunFolder
 from wheatedge.training.settings.start import load_tuned
@@ -242,6 +243,17 @@ def test_the_large_preset_tunes_a_pretrained_backbone_gently(field, tmp_path, mo
     assert not any(change for name, change in moved.items() if "running" in name)
     assert 0 < moved["network.conv1.weight"] < 1e-3
     assert model.neck.laterals[0][1].running_mean.any()
+
+
+@pytest.mark.parametrize("weights", ["imagenet", "random"])
+def test_a_baseline_keeps_only_pretrained_statistics(weights, field, tmp_path, monkeypatch):
+    monkeypatch.setattr(Baseline, "load_imagenet", lambda _: None)  # A download.
+    data = wheatedge.load_dataset(field)
+    few = replace(data, samples=(*data.split("train").samples[:2], data.split("val").samples[0]))
+    path = wheatedge.train(few, tmp_path, "fcos", size=128, epochs=1, quiet=True, weights=weights)
+    state = load_network(path)[0].backbone.state_dict()
+    moved = {bool(means.any()) for name, means in state.items() if "running_mean" in name}
+    assert moved == {weights == "random"}
 
 
 def test_a_val_split_without_boxes_is_refused(field, tmp_path):

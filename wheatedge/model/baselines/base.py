@@ -18,8 +18,6 @@ class Baseline(nn.Module, ABC):
 
     name: str
     imagenet_backbone = "resnet50.a1_in1k"
-    frozen_norms = False
-    """Pretrained backbones keep their statistics, as in these detectors' own recipes."""
     network: Any
 
     @property
@@ -40,11 +38,6 @@ class Baseline(nn.Module, ABC):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """As a deployed WH-DETR: channels come last."""
         return self.detect(images.permute(0, 3, 1, 2))
-
-    def train(self, mode: bool = True) -> Baseline:
-        super().train(mode)
-        self.backbone.train(mode and not self.frozen_norms)
-        return self
 
     def load_coco(self) -> None:
         with fetching(f"COCO weights of {self.name}", "--weights imagenet or --weights random"):

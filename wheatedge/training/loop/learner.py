@@ -50,10 +50,12 @@ class Learner(lightning.LightningModule):
         self._replayed: ReplayedSteps | None = None
         if isinstance(model, WHDETR):
             model.decoder.noised_labels.requires_grad_(run.settings.denoising > 0)
-            if run.settings.optimizer == "muon-head" and run.start.weights != "random":
-                model.backbone.eval()  # Pretrained statistics beat those of a small batch.
-        if isinstance(model.backbone, ViTBackbone) and run.start.weights != "random":
-            model.backbone.freeze_first_third()
+        if run.start.weights != "random":
+            # Pretrained statistics beat a small batch's, and the baselines' own recipes keep them.
+            if run.settings.optimizer == "muon-head" or not isinstance(model, WHDETR):
+                model.backbone.eval()
+            if isinstance(model.backbone, ViTBackbone):
+                model.backbone.freeze_first_third()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         precision = self.trainer.precision

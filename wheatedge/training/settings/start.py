@@ -90,8 +90,6 @@ class Start:
         """The network for `info`'s classes. A resumed run takes its weights from its checkpoint."""
         with explain_missing_extra():
             model = build(self.architecture, len(info.class_names))
-        if isinstance(model, Baseline):
-            model.frozen_norms = self.weights != "random"
         if resumed or self.weights == "random":
             return model
         if self.tuned:
