@@ -57,7 +57,7 @@ class Report:
         notes = [_KEY, f"Timed in torch, FP32, one image, on {self.timed_on}."]
         notes += [f"Paper: {self.paper}"] if self.paper else []
         parts = (
-            f"{self.study}: {self.about}\n{self.set_up}",
+            f"{self.study}: {self.about}".removesuffix(": ") + f"\n{self.set_up}",
             self._arms(),
             *tables,
             "\n".join(notes),
