@@ -13,8 +13,8 @@ from torchvision.ops import (
 from tests.loader.devices import DEVICES
 from wheatedge.model.architecture import PRESETS
 from wheatedge.model.boxes import to_xyxy
-from wheatedge.model.network import WHDETR
-from wheatedge.model.selection import Predictions
+from wheatedge.model.network import WHDETR, Outputs
+from wheatedge.model.selection import Predictions, Selection
 from wheatedge.training.loop.optimizer import muon_directions, orthogonalised
 from wheatedge.training.loop.step import step_losses
 from wheatedge.training.losses.box import ciou_loss, eiou_loss, overlap, wiou_loss
@@ -22,6 +22,7 @@ from wheatedge.training.losses.denoising import near_copies, noise
 from wheatedge.training.losses.dense import gaussians
 from wheatedge.training.losses.matching import UNMATCHED, assign, matching_costs
 from wheatedge.training.losses.targets import Targets
+from wheatedge.training.losses.total import losses
 from wheatedge.training.settings.fields import Settings
 
 CPU = torch.device("cpu")
@@ -99,6 +100,28 @@ def test_empty_slots_change_no_loss():
         step_losses(model, images, t, 20, Settings()) for t in (targets, targets.widened(9))
     )
     torch.testing.assert_close(wide, plain)
+
+
+@pytest.mark.parametrize(
+    ("score_loss", "iou", "best"),
+    [
+        ("matchability", 0.7, 0.7**1.5),
+        ("varifocal", 0.7, 0.7),
+        ("hit", 0.7, 0.95),
+        ("hit", 0.2, 0.05),
+    ],
+)
+def test_the_score_that_a_matched_box_is_taught(score_loss, iou, best):
+    targets = Targets.pad([torch.tensor([[0.0, 0, 40, 40]])], [torch.tensor([0])], CPU)
+    box, scores = torch.tensor([[[20, 20, 40, 40 * iou]]]), torch.linspace(0.01, 0.99, 99)
+    settings, matched = Settings(score_loss=score_loss), torch.zeros(1, 1, 1, dtype=torch.int64)
+
+    def loss_at(score):
+        found = Predictions(score.logit().reshape(1, 1, 1), box)
+        outputs = Outputs(Selection(box, found, found), [found], [])
+        return losses(outputs, targets, matched, (1, 1), settings).score
+
+    assert min(scores, key=loss_at) == pytest.approx(best, abs=0.01)
 
 
 def test_each_bell_peaks_at_its_boxs_centre_cell():

@@ -17,6 +17,9 @@ from wheatedge.training.losses.matching import UNMATCHED
 from wheatedge.training.losses.targets import Targets
 from wheatedge.training.settings.fields import Settings
 
+_HALF_A_HIT, _HIT_STEEPNESS = 0.45, 12
+"""A soft step in IoU, at about the 0.5 from which a box is scored as a hit."""
+
 
 class Losses(NamedTuple):
     """Each is a mean over true boxes."""
@@ -69,7 +72,7 @@ def _stacked(layers: list[Predictions]) -> Predictions:
 def _paired_losses(
     predictions: Predictions, targets: Targets, assigned: Tensor, settings: Settings
 ) -> tuple[Tensor, Tensor]:
-    """Score and box losses, summed. A paired query's score should be its IoU; any other's, zero."""
+    """Score and box losses, summed. A paired query's score should follow its IoU; others', zero."""
     logits, is_paired = predictions.logits, assigned != UNMATCHED
     truths, classes = targets.take(assigned.clamp(min=0), logits.shape[-1])
     boxes, iou = box_loss(predictions.boxes_cxcywh, truths, settings)
@@ -78,6 +81,10 @@ def _paired_losses(
     wanted = iou[..., None] * is_hit
     if settings.score_loss == "varifocal":
         weights = torch.where(is_hit, wanted, 0.75 * scores.square())
+    elif settings.score_loss == "hit":
+        # A count cares whether a box is on a head, not how tightly it fits.
+        weights = scores.masked_fill(is_hit, 1)
+        wanted = (_HIT_STEEPNESS * (wanted - _HALF_A_HIT)).sigmoid() * is_hit
     else:
         # DEIM's matchability-aware loss, which also learns from poor matches.
         weights, wanted = (scores**1.5).masked_fill(is_hit, 1), wanted**1.5

@@ -47,7 +47,7 @@ class Settings(Options):
     ema_share: float = within(0.05)
     """The saved weights average about this last share of the steps so far; 0 saves the latest."""
 
-    score_loss: str = one_of("matchability", ("matchability", "varifocal"))
+    score_loss: str = one_of("matchability", ("matchability", "varifocal", "hit"))
     added_loss: str = one_of("eiou", ("eiou", "ciou", "wiou", "none"))
     """Added to RT-DETR's L1 and GIoU, at `eiou_weight`."""
     eiou_weight: float = within(1.0, 0, 100)
