@@ -62,22 +62,35 @@ FIRST_NETWORK := hidden_share=1 backbone_blocks=2,2,6,4 width=96 feedforward_wid
 	decoder_layers=3 self_attention=true points=4 queries=400 shoulder_penalty=2
 FIRST_AUGMENT := p_mosaic=0.5 rescale=0.67,1.5 p_shadow=0.2 p_highlight=0.2 p_noise=0.2 \
 	hue=15 saturation=0.5 value=0.35 contrast=0.3
-FIRST_EPOCHS := 390
-SECOND_EPOCHS := 106
+HARSHER := $(addprefix --augment ,p_grey=0.12 hue=40 p_mosaic=0.7)
+# Of each training below, in order.
+EPOCHS := 390 106 17 103 75 76
 # Sources of photos without wheat that are kept out of training, to test on.
 BUNDLED_UNSEEN := aukerman banana coconut gb82 papaya sesame sunflower
 BUNDLED_EMPTY = $(filter-out $(foreach name,$(BUNDLED_UNSEEN),$(EMPTY)/$(name)_%),$(sort $(wildcard $(EMPTY)/*)))
+ON_ALL = $(BIN)/wheatedge train "$(DATA)" "$(MORE)" $(addprefix --empty ,$(BUNDLED_EMPTY)) \
+	--recipe field --set keep=last --overwrite
+BRANCH = $(ON_ALL) --model runs/bundled-3.safetensors --batch-size 16 --learning-rate 0.001 \
+	--set crop=0.5,0.75
+BUNDLE := $(BIN)/python -m wheatedge.training.bundle
 bundled: setup
 	$(if $(and $(DATA),$(MORE),$(EMPTY)),,$(error Name the folders with DATA=, MORE= and EMPTY=))
 	$(BIN)/wheatedge train "$(DATA)" --out runs/bundled-1 --overwrite --size 768 \
-		--epochs $(FIRST_EPOCHS) --batch-size 16 --set crop=1,1 --set validate_every=65 \
+		--epochs $(word 1,$(EPOCHS)) --batch-size 16 --set crop=1,1 --set validate_every=65 \
 		$(addprefix --network ,$(FIRST_NETWORK)) $(addprefix --augment ,$(FIRST_AUGMENT))
-	$(BIN)/python -m wheatedge.training.bundle runs/bundled-1 "$(DATA)" runs/bundled-1.safetensors
-	$(BIN)/wheatedge train "$(DATA)" "$(MORE)" --out runs/bundled-2 --overwrite \
-		--model runs/bundled-1.safetensors --recipe field --epochs $(SECOND_EPOCHS) \
-		--batch-size 12 --learning-rate 0.001 --set crop=0.5,0.75 --set keep=last \
-		$(addprefix --empty ,$(BUNDLED_EMPTY))
-	$(BIN)/python -m wheatedge.training.bundle runs/bundled-2 "$(DATA)" $(BUNDLED).safetensors
+	$(BUNDLE) runs/bundled-1 "$(DATA)" runs/bundled-1.safetensors
+	$(ON_ALL) --out runs/bundled-2 --epochs $(word 2,$(EPOCHS)) --batch-size 12 \
+		--model runs/bundled-1.safetensors --learning-rate 0.001 --set crop=0.5,0.75
+	$(ON_ALL) --out runs/bundled-teacher --epochs $(word 3,$(EPOCHS)) --batch-size 32 \
+		--model wh-detr-s --set crop=0.75,0.75 $(HARSHER)
+	$(ON_ALL) --out runs/bundled-taught --epochs $(word 4,$(EPOCHS)) --batch-size 32 \
+		--model runs/bundled-2 --learning-rate 0.0015 --set crop=0.75,0.75 $(HARSHER) \
+		--teacher runs/bundled-teacher --set teacher_weight=2
+	$(BUNDLE) runs/bundled-2 runs/bundled-taught "$(DATA)" runs/bundled-3.safetensors
+	$(BRANCH) --out runs/bundled-hit --epochs $(word 5,$(EPOCHS)) --seed 1 --set score_loss=hit
+	$(BRANCH) --out runs/bundled-harsh --epochs $(word 6,$(EPOCHS)) --seed 2 $(HARSHER)
+	$(BUNDLE) runs/bundled-hit runs/bundled-harsh runs/bundled-3.safetensors "$(DATA)" \
+		$(BUNDLED).safetensors
 	$(BIN)/wheatedge export $(BUNDLED).safetensors --out $(BUNDLED).onnx --overwrite
 	$(BIN)/wheatedge export $(BUNDLED).onnx --out $(BUNDLED).int8.onnx --overwrite \
 		--precision int8 --calibrate "$(DATA)"
