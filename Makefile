@@ -62,8 +62,9 @@ FIRST_NETWORK := hidden_share=1 backbone_blocks=2,2,6,4 width=96 feedforward_wid
 	decoder_layers=3 self_attention=true points=4 queries=400 shoulder_penalty=2
 FIRST_AUGMENT := p_mosaic=0.5 rescale=0.67,1.5 p_shadow=0.2 p_highlight=0.2 p_noise=0.2 \
 	hue=15 saturation=0.5 value=0.35 contrast=0.3
+# More mosaics and stranger colours than the field recipe has.
 HARSHER := $(addprefix --augment ,p_grey=0.12 hue=40 p_mosaic=0.7)
-# Of each training below, in order.
+# The length of each training below, in order.
 EPOCHS := 390 106 17 103 75 76
 # Sources of photos without wheat that are kept out of training, to test on.
 BUNDLED_UNSEEN := aukerman banana coconut gb82 papaya sesame sunflower
